@@ -1,0 +1,70 @@
+find_package(Threads REQUIRED)
+
+# Error-free transformations need each operation rounded as written, whatever flags a parent sets.
+set(strict_arithmetic -fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
+list(REMOVE_ITEM sources ${kernel_sources})
+
+add_library(gramfit ${sources})
+add_library(gramfit::gramfit ALIAS gramfit)
+gramfit_configure(gramfit)
+target_compile_features(gramfit PUBLIC cxx_std_20)
+target_compile_options(gramfit PRIVATE ${strict_arithmetic} $<$<CONFIG:>:-O2>)
+target_include_directories(gramfit PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                   PRIVATE src)
+# Eigen's alignment and allocator change with compiler flags. Under its own name, a program's copy
+# of an inline function could replace ours.
+target_compile_definitions(
+  gramfit PRIVATE Eigen=gramfit_eigen EIGEN_MPL2_ONLY EIGEN_DONT_PARALLELIZE $<$<CONFIG:>:NDEBUG>)
+set_source_files_properties(
+  src/runtime/config.cpp
+  PROPERTIES COMPILE_DEFINITIONS
+    "GRAMFIT_VERSION=\"${PROJECT_VERSION}\";GRAMFIT_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
+target_link_libraries(gramfit PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> Threads::Threads)
+
+if(BUILD_SHARED_LIBS)
+  target_compile_definitions(gramfit PUBLIC GRAMFIT_SHARED)
+  set_target_properties(gramfit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION})
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # Hidden visibility still lets the standard library's templates out.
+    target_link_options(gramfit PRIVATE
+                        "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cmake/exports.map")
+  endif()
+endif()
+
+# The kernels, once for each instruction set. They are optimised in every build type, so that no
+# inline function is left behind for the linker to share between them.
+function(gramfit_kernels isa name)
+  add_library(gramfit_${isa} OBJECT ${kernel_sources})
+  gramfit_configure(gramfit_${isa})
+  target_include_directories(gramfit_${isa} PRIVATE include src)
+  target_compile_definitions(gramfit_${isa} PRIVATE GRAMFIT_ISA=${isa} GRAMFIT_ISA_NAME="${name}")
+  target_compile_options(gramfit_${isa} PRIVATE -O3 ${strict_arithmetic} ${ARGN})
+  set_target_properties(gramfit_${isa} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF)
+  target_sources(gramfit PRIVATE $<TARGET_OBJECTS:gramfit_${isa}>)
+endfunction()
+
+gramfit_kernels(baseline baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  target_compile_options(gramfit_baseline PRIVATE -mno-avx)
+  gramfit_kernels(avx2 avx2 -mno-avx512f -mavx2 -mfma)
+  gramfit_kernels(avx512 avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
+endif()
+
+if(GRAMFIT_INSTALL)
+  if(SKBUILD)
+    set(CMAKE_INSTALL_LIBDIR gramfit/lib)
+    set(CMAKE_INSTALL_INCLUDEDIR gramfit/include)
+  endif()
+  include(GNUInstallDirs)
+  include(CMakePackageConfigHelpers)
+  set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gramfit)
+  write_basic_package_version_file(gramfitConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+  install(TARGETS gramfit EXPORT gramfitTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(EXPORT gramfitTargets NAMESPACE gramfit:: DESTINATION ${config_dir})
+  install(FILES cmake/gramfitConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/gramfitConfigVersion.cmake
+          DESTINATION ${config_dir})
+endif()

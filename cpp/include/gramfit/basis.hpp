@@ -1,0 +1,79 @@
+// Basis functions: the map from a row x of D inputs to a row φ(x) of M features.
+//
+// Ownership: a Basis is a value that owns its parameters.
+// Exceptions: impossible parameters throw std::invalid_argument when the basis is made, and
+// impossible columns when it meets data. Too many features throw TooLarge.
+// Threads: a Basis never changes, so threads may share one.
+#pragma once
+
+#include <functional>
+#include <gramfit/data.hpp>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace gramfit {
+
+namespace detail {
+struct Term;
+}
+
+class GRAMFIT_API Basis {
+ public:
+  /// Maps n × D inputs to n × M features. It must be pure, and treat each row on its own: it sees
+  /// blocks of any size, in any order, some more than once. What it throws reaches the caller.
+  using Function = std::function<Matrix(const Matrix&)>;
+
+  /// The inputs themselves.
+  Basis() = default;
+
+  static Basis linear();
+  /// One column of ones.
+  static Basis constant();
+  /// All monomials of total degree 1 to `degree`: x0, x1, x0², x0·x1, x1², ...
+  static Basis polynomial(int degree);
+  /// exp(−‖x − c‖² / (2·width²)) for each row c of the C × D matrix `centers`.
+  static Basis gaussian(const View& centers, double width);
+  /// 1 / (1 + exp(−(x − c) / width)) of one column, for each centre.
+  static Basis sigmoid(const std::vector<double>& centers, double width);
+  /// sin and cos of 2πkx / period of one column, interleaved, for k = 1 … harmonics.
+  static Basis fourier(double period, int harmonics);
+  /// knots.size() + degree − 1 B-splines of one column. They go on as lines outside the knots.
+  static Basis bspline(const std::vector<double>& knots, int degree = 3);
+  /// Unless `thread_safe`, the function runs on the calling thread only. Two custom bases count as
+  /// the same if their names are.
+  static Basis custom(Function function, std::string name, bool thread_safe = false);
+
+  /// This basis, applied to the given columns of X.
+  [[nodiscard]] Basis on(const std::vector<Index>& columns) const;
+  /// The features of both, side by side.
+  Basis operator+(const Basis& right) const;
+  bool operator==(const Basis& other) const;
+
+  /// Φ itself, N × M. The estimators never need it. `cancel` is as in Options.
+  Matrix operator()(const Data& x, const std::function<bool()>& cancel = {}) const;
+
+  /// Not part of the interface.
+  [[nodiscard]] const std::vector<std::shared_ptr<const detail::Term>>& terms() const {
+    return terms_;
+  }
+
+ private:
+  explicit Basis(detail::Term term);
+  std::vector<std::shared_ptr<const detail::Term>> terms_;  // None means linear.
+};
+
+namespace detail {
+
+/// A basis that has met data.
+struct Layout {
+  Basis basis;
+  Index inputs = 0;
+  std::vector<Index> widths;  // Features of each term; a custom term must be run to find its own.
+};
+
+GRAMFIT_API std::vector<std::string> feature_names(const Layout& layout,
+                                                   std::vector<std::string> input_names);
+
+}  // namespace detail
+}  // namespace gramfit

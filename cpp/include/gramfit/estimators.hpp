@@ -1,0 +1,42 @@
+// The estimators of t = wᵀφ(x) + ε.
+//
+// Shapes: x is N × D and y is N × K. The basis turns D inputs into M features.
+// Ownership: the data is read in place and not kept.
+// Exceptions: bad input throws std::invalid_argument, naming the argument, the value and the cure;
+// see also errors.hpp. Hard input does not throw: check Fit::report.
+// Threads: any number of calls may run at once. Each starts and joins its own threads.
+#pragma once
+
+#include <gramfit/data.hpp>
+#include <gramfit/fits.hpp>
+#include <gramfit/options.hpp>
+#include <span>
+
+namespace gramfit {
+
+/// Maximum likelihood, with its statistics.
+GRAMFIT_API LeastSquaresFit least_squares(const Data& x, const Data& y,
+                                          const Options& options = {});
+
+/// Minimises Σ weightᵢ·rᵢ² + λ·wᵀPw, for λ from 0 to infinity.
+GRAMFIT_API RidgeFit ridge(const Data& x, const Data& y, double lam = 1.0,
+                           const Options& options = {});
+/// The same with one λ for each target.
+GRAMFIT_API RidgeFit ridge(const Data& x, const Data& y, std::span<const double> lam,
+                           const Options& options = {});
+
+/// Ridge at the λ that cross-validation favours. Ties take the larger λ.
+GRAMFIT_API RidgeCVFit ridge_cv(const Data& x, const Data& y, const Search& search = {},
+                                const Options& options = {});
+
+/// The Gaussian posterior. The intercept and the null space of P have flat priors of density 1.
+GRAMFIT_API Posterior bayes(const Data& x, const Data& y, const Prior& prior = {},
+                            const Options& options = {});
+
+/// ΦᵀWΦ, M × M and symmetric. Reads the options `basis`, `weights`, `threads` and `cancel`.
+GRAMFIT_API Matrix gram(const Data& x, const Options& options = {});
+
+/// DᵀD, m × m, where D takes differences of the given order: the penalty of P-splines.
+GRAMFIT_API Matrix difference_penalty(Index m, int order = 2);
+
+}  // namespace gramfit

@@ -1,0 +1,131 @@
+// The results of the estimators.
+//
+// Shapes: M features, K targets, N rows, L candidates for λ. A std::vector has one value for each
+// target unless it says otherwise.
+// Ownership: a fit is a value that keeps no reference to the data.
+// Exceptions: the methods throw std::invalid_argument for an X of the wrong width, a value that is
+// not finite or an impossible argument. Of their Options they read `threads` and `cancel` only.
+// Threads: every method is const, and threads may share a fit.
+#pragma once
+
+#include <cstdint>
+#include <gramfit/basis.hpp>
+#include <gramfit/options.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace gramfit {
+
+namespace detail {
+
+/// Predictions are level + (φ − anchor)ᵀw, which does not cancel for features far from zero.
+struct Model {
+  Layout layout;
+  bool has_intercept = false;
+  std::vector<double> anchor;  // M
+  std::vector<double> level;   // K
+};
+
+/// Target k has the covariance map·root·diag(deviation[:, k])²·(map·root)ᵀ. Only a wide problem
+/// has a map. Outside the span of its first `spanned` columns the prior's variance remains.
+struct Uncertainty {
+  Matrix root;                      // M × r, or c × r with a map
+  Matrix deviation;                 // r × K
+  std::vector<double> mean_offset;  // M: the features' mean less the anchor
+  double total_weight = 0;
+  bool intercept_defined = true;
+  Matrix map;  // M × c
+  Index spanned = 0;
+  std::vector<double> prior_scale;      // M: 1/√Pⱼⱼ, or 0 for a free weight
+  std::vector<double> prior_deviation;  // K
+};
+
+}  // namespace detail
+
+struct Interval {
+  Matrix lower;
+  Matrix upper;
+};
+
+struct GRAMFIT_API Fit {
+  Matrix coef;                    ///< M × K
+  std::vector<double> intercept;  ///< Zeros if none was fitted.
+  std::vector<double> rss;        ///< Σ weightᵢ·rᵢ²
+  Report report;
+  detail::Model model;  ///< Not part of the interface.
+
+  /// N × K.
+  [[nodiscard]] Matrix predict(const Data& x, const Options& options = {}) const;
+  /// The same, row-major, into N·K values of the caller's.
+  void predict_into(const Data& x, std::span<double> out, const Options& options = {}) const;
+  /// M names. The inputs are called x0, x1, ... unless their names are given.
+  [[nodiscard]] std::vector<std::string> feature_names(
+      std::vector<std::string> input_names = {}) const;
+};
+
+struct GRAMFIT_API RidgeFit : Fit {
+  std::vector<double> lam;
+};
+
+struct GRAMFIT_API RidgeCVFit : RidgeFit {
+  std::vector<double> lams;          ///< L, in the caller's order.
+  std::vector<double> effective_df;  ///< L, counting the intercept.
+  Matrix scores;                     ///< L × K: weighted mean squared error of held-out rows.
+  Matrix path;                       ///< L × (M·K): each row is one `coef`.
+  Matrix intercept_path;             ///< L × K
+  bool at_edge = false;              ///< A better λ may lie beyond the caller's `lams`.
+};
+
+/// Whether a band is for the curve itself or for a new observation of weight 1.
+enum class Band : std::uint8_t { curve, observation };
+
+/// A fit whose weights have a covariance. What is undefined is NaN.
+struct GRAMFIT_API GaussianFit : Fit {
+  std::vector<double> noise_var;
+  detail::Uncertainty uncertainty;  ///< Not part of the interface.
+
+  [[nodiscard]] Matrix cov(Index target = 0) const;  ///< M × M
+  [[nodiscard]] Matrix standard_error() const;       ///< M × K
+  [[nodiscard]] std::vector<double> intercept_standard_error() const;
+  [[nodiscard]] Matrix intercept_cov() const;  ///< M × K: with each coefficient.
+  /// N × K.
+  [[nodiscard]] Matrix predict_std(const Data& x, Band band = Band::observation,
+                                   const Options& options = {}) const;
+};
+
+/// Likelihood, AIC and BIC follow statsmodels' WLS. Tests and intervals use Student's t.
+struct GRAMFIT_API LeastSquaresFit : GaussianFit {
+  double count = 0;  ///< Rows of positive weight.
+  double df_resid = 0;
+  std::vector<double> noise_var_ml;  ///< RSS/N, where `noise_var` is RSS/df_resid.
+  std::vector<double> r2;            ///< Uncentred if the model cannot express a constant.
+  std::vector<double> log_likelihood;
+  std::vector<double> aic;
+  std::vector<double> bic;
+
+  [[nodiscard]] Matrix pvalues() const;  ///< M × K, two-sided.
+  [[nodiscard]] std::vector<double> intercept_pvalue() const;
+  [[nodiscard]] Interval conf_int(double level = 0.95) const;  ///< M × K
+  [[nodiscard]] Interval predict_interval(const Data& x, double level = 0.95,
+                                          Band band = Band::observation,
+                                          const Options& options = {}) const;
+};
+
+struct Draws {
+  Matrix coefs;       ///< n × (M·K): each row is one `coef`.
+  Matrix intercepts;  ///< n × K
+};
+
+struct GRAMFIT_API Posterior : GaussianFit {
+  std::vector<double> prior_var;
+  std::vector<double> lam;  ///< noise_var / prior_var
+  std::vector<double> log_evidence;
+
+  [[nodiscard]] Draws sample(Index n, std::uint64_t seed) const;
+  [[nodiscard]] Interval predict_interval(const Data& x, double level = 0.95,
+                                          Band band = Band::observation,
+                                          const Options& options = {}) const;
+};
+
+}  // namespace gramfit

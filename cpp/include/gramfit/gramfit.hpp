@@ -1,0 +1,13 @@
+// The whole library. It needs no Eigen; <gramfit/eigen.hpp> adds the adapters.
+#pragma once
+
+#include <gramfit/basis.hpp>
+#include <gramfit/config.hpp>
+#include <gramfit/data.hpp>
+#include <gramfit/errors.hpp>
+#include <gramfit/estimators.hpp>
+#include <gramfit/fits.hpp>
+#include <gramfit/halfmoon.hpp>
+#include <gramfit/matrix.hpp>
+#include <gramfit/moments.hpp>
+#include <gramfit/options.hpp>

@@ -1,0 +1,106 @@
+// All that a fit needs to know of its data, in a size that does not grow with the rows.
+//
+// Shapes: chunks are n × D with n × K targets. The first one fixes D and K.
+// Ownership: Moments is a value; copies are independent, and no chunk is kept. A moved-from value
+// may only be assigned to or destroyed.
+// Exceptions: as in estimators.hpp. A call that throws, or returns a failure, changes nothing.
+// Threads: not synchronised. Const methods may run together; give each writer its own and add them.
+#pragma once
+
+#include <cstdint>
+#include <gramfit/fits.hpp>
+#include <gramfit/options.hpp>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace gramfit {
+
+enum class Status : std::uint8_t {
+  ok,
+  inaccurate,    ///< The answer was written, but may have fewer than 11 digits.
+  singular,      ///< The rows so far do not determine the answer.
+  wrong_size,    ///< A span has the wrong length.
+  out_of_range,  ///< Not finite, negative where it may not be, or beyond about 1e±50.
+  unprepared,    ///< The sizes are not known yet, or there is a basis.
+};
+
+namespace detail {
+
+/// The whole state, for storage. Pairs of columns are the high and low parts of double-doubles.
+struct MomentsState {
+  Index inputs = 0;
+  std::vector<Index> widths;
+  double count = 0;
+  double log_weight = 0;
+  double error = 0;
+  std::vector<double> unit;  // M + K
+  Matrix weight;             // 1 × 2
+  Matrix mean;               // (M + K) × 2
+  Matrix xx;                 // M·(M + 1)/2 × 2: the upper triangle, column by column
+  Matrix xy;                 // K·M × 2: target by target
+  Matrix yy;                 // K × 2
+};
+
+}  // namespace detail
+
+class GRAMFIT_API Moments {
+ public:
+  /// Moments cannot revisit their data, so Precision::automatic means Precision::standard.
+  explicit Moments(Basis basis = {}, Precision precision = Precision::standard);
+  /// With the sizes given beforehand, which readies add_row and solve.
+  Moments(Index features, Index targets, Precision precision = Precision::standard);
+  Moments(const Moments& other);
+  Moments(Moments&& other) noexcept;
+  Moments& operator=(const Moments& other);
+  Moments& operator=(Moments&& other) noexcept;
+  ~Moments();
+
+  /// Adds a chunk, which may be empty. Reads the options `weights`, `threads` and `cancel`.
+  void update(const Data& x, const Data& y, const Options& options = {});
+  /// Scales the weight and count of every row so far. 0 < factor ≤ 1. It allocates only to throw.
+  void decay(double factor);
+  /// Throws if the two differ in shape or basis. The sum is extended if each part with rows is.
+  Moments& operator+=(const Moments& other);
+  friend Moments operator+(Moments left, const Moments& right) {
+    left += right;
+    return left;
+  }
+
+  // For control loops: these two never allocate, lock, throw or start a thread.
+
+  /// Adds one row of M features and K targets.
+  Status add_row(std::span<const double> x, std::span<const double> y,
+                 double weight = 1.0) noexcept;
+  /// Ridge in double, into M·K row-major coefficients and K intercepts. An empty `intercept` fits
+  /// none. It is not const because it works in storage that this object holds.
+  Status solve(double lam, std::span<double> coef, std::span<double> intercept = {}) noexcept;
+
+  // These read the options `intercept`, `penalty`, `threads` and `cancel`.
+
+  [[nodiscard]] LeastSquaresFit least_squares(const Options& options = {}) const;
+  [[nodiscard]] RidgeFit ridge(double lam = 1.0, const Options& options = {}) const;
+  [[nodiscard]] RidgeFit ridge(std::span<const double> lam, const Options& options = {}) const;
+  [[nodiscard]] Posterior bayes(const Prior& prior = {}, const Options& options = {}) const;
+  /// Always by generalized cross-validation, which needs no rows.
+  [[nodiscard]] RidgeCVFit ridge_cv(const Search& search = {}, const Options& options = {}) const;
+
+  [[nodiscard]] Precision precision() const noexcept;
+  [[nodiscard]] double count() const noexcept;  ///< Rows of positive weight, less what decayed.
+  [[nodiscard]] double total_weight() const noexcept;
+  [[nodiscard]] std::vector<double> x_mean() const;  ///< M
+  [[nodiscard]] std::vector<double> y_mean() const;  ///< K
+  [[nodiscard]] Matrix xx() const;                   ///< M × M, centred.
+  [[nodiscard]] Matrix xy() const;                   ///< M × K, centred.
+  [[nodiscard]] std::vector<double> yy() const;      ///< K, centred.
+
+  /// These two are not part of the interface.
+  [[nodiscard]] detail::MomentsState state() const;
+  void restore(const detail::MomentsState& state);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace gramfit

@@ -1,0 +1,85 @@
+// What goes into an estimator beside the data, and the report that comes out.
+//
+// N is the number of rows, M of features and K of targets. All of these are plain values; the
+// views in them follow the rules of data.hpp. Later releases add members only at the end.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <gramfit/basis.hpp>
+#include <gramfit/data.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gramfit {
+
+enum class Precision : std::uint8_t {
+  automatic,  ///< Spend what the problem needs to keep 11 digits.
+  standard,   ///< One pass in double, whatever digits that leaves. "double" in Python.
+  extended,   ///< Double-double from the start.
+};
+
+// The braces keep -Wmissing-field-initializers quiet at designated initializers.
+// NOLINTBEGIN(readability-redundant-member-init)
+
+struct Options {
+  Basis basis{};
+  /// An unpenalised intercept. Unset means yes, unless the basis holds Basis::constant().
+  std::optional<bool> intercept{};
+  /// N × 1, none negative. A row of weight 0 is absent.
+  std::optional<Data> weights{};
+  Precision precision = Precision::automatic;
+  /// The most threads to use. 0 follows the CPU affinity and OMP_NUM_THREADS. Results do not
+  /// depend on it, to the last bit.
+  int threads = 0;
+  /// P in λ·wᵀPw: M × 1 for a diagonal, or M × M and positive semi-definite. Unset means I.
+  std::optional<View> penalty{};
+  /// Polled on the calling thread a few times a second. Return true to throw Cancelled.
+  std::function<bool()> cancel{};
+};
+
+/// w ~ N(mean, prior_var·P⁻¹) and ε ~ N(0, noise_var). Each variance has one value or K; leave it
+/// empty to set it by maximising the evidence.
+struct Prior {
+  std::vector<double> noise_var{};
+  std::vector<double> prior_var{};
+  std::optional<View> mean{};  ///< M × 1 or M × K; 1 × 1 serves for every weight.
+  /// A weight of n stands for n copies of its row, instead of one row that is n times as precise.
+  bool weights_repeat_rows = false;
+};
+
+enum class Validation : std::uint8_t { leave_one_out, generalized, folds, groups };
+
+/// How ridge_cv chooses λ.
+struct Search {
+  /// Empty finds the range from the spectrum and refines the optimum.
+  std::vector<double> lams{};
+  Validation method = Validation::leave_one_out;
+  Index folds = 5;               ///< Contiguous folds, for Validation::folds.
+  std::optional<Data> groups{};  ///< N × 1 labels, for Validation::groups.
+  bool per_target = false;
+  /// For folds and groups: score by the folds' mean of 1 − R², not by the mean squared error.
+  bool by_r2 = false;
+};
+
+// NOLINTEND(readability-redundant-member-init)
+
+/// What ran, and how far the answer can be trusted. Where Python warns, C++ callers check here.
+struct Report {
+  Index rank = 0;         ///< Of the centred system that was solved, penalty included.
+  double condition = 1;   ///< Estimated for the centred, scaled Φ with the penalty stacked below.
+  std::string precision;  ///< Of the Gram matrix: "single", "double" or "extended".
+  int refinements = 0;    ///< Passes that corrected the answer against the data.
+  std::string isa;
+  int threads = 1;
+  double error = 0;      ///< Estimated relative error of the coefficients.
+  double rss_error = 0;  ///< Estimated relative error of the residual sum of squares.
+  /// Features that depend on each other. If there are any, the answer is the one of least norm.
+  std::vector<Index> dependent;
+
+  /// Whether the coefficients keep the promised 11 digits.
+  [[nodiscard]] bool accurate() const noexcept { return error <= 1e-11; }
+};
+
+}  // namespace gramfit

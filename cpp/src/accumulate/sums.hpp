@@ -1,0 +1,92 @@
+// The value at the centre of the library: count, weight, means and centred cross-products.
+#pragma once
+
+#include "algebra/dense.hpp"
+
+namespace gramfit::detail {
+
+/// What sums in double are good to, relative to the roots of their two diagonal entries. Blocks
+/// added as a tree measure up to 11u.
+constexpr double kDoubleNoise = 16 * kUnitRoundoff;
+
+/// Column norms outside this range get a unit other than 1, so that no product leaves double's.
+constexpr double kLargestNorm = 1e50;
+
+inline double unit_for(double norm) {
+  return norm < kLargestNorm && norm > 1 / kLargestNorm ? 1.0 : nearest_power(norm);
+}
+
+/// Column j of [Φ T] is counted in units of unit[j]. Sums about the origin have a mean of zero.
+struct FirstMoments {
+  double count = 0;       // Rows of positive weight.
+  double log_weight = 0;  // The sum of their weights' logarithms.
+  double error = 0;       // Of the products; relative, as in kDoubleNoise.
+  Dd weight;
+  VecX mean;  // M + K, in the data's own units.
+  VecD unit;  // M + K powers of two.
+
+  /// The weights of some targets, M × targets, from the data's units to these.
+  [[nodiscard]] MatX in_units(const MatD& weights, const Indices& targets) const {
+    if (weights.size() == 0) return {};
+    const Index m = weights.rows();
+    MatX result(m, std::ssize(targets));
+    for (Index t = 0; t < result.cols(); ++t) {
+      result.col(t) =
+          (weights.col(targets[t]).cwiseProduct(unit.head(m)) / unit[m + targets[t]]).cast<Dd>();
+    }
+    return result;
+  }
+};
+
+template <class T>
+struct Sums : FirstMoments {
+  Mat<T> xx;  // M × M, of which the upper triangle is kept.
+  Mat<T> xy;  // M × K
+  Vec<T> yy;  // K
+
+  static Sums zero(Index m, Index k);
+
+  [[nodiscard]] Index m() const { return xy.rows(); }
+  [[nodiscard]] Index k() const { return xy.cols(); }
+  /// The norm of a centred column, in its unit.
+  [[nodiscard]] double norm(Index j) const {
+    return std::sqrt(std::max(0.0, high(j < m() ? xx(j, j) : yy[j - m()])));
+  }
+  /// The same before centring.
+  [[nodiscard]] double size(Index j) const {
+    return hypotenuse(norm(j), mean[j].hi / unit[j] * std::sqrt(weight.hi));
+  }
+  [[nodiscard]] Mat<T> full_xx() const {
+    Mat<T> full(m(), m());
+    for (Index j = 0; j < m(); ++j) {
+      for (Index i = 0; i <= j; ++i) full(i, j) = full(j, i) = xx(i, j);
+    }
+    return full;
+  }
+
+  /// In the data's own units. These throw if an entry overflows.
+  [[nodiscard]] Matrix true_xx() const;
+  [[nodiscard]] Matrix true_xy() const;
+  [[nodiscard]] std::vector<double> true_yy() const;
+
+  /// Merges by the difference of the means. It only ever adds, so nothing cancels.
+  void add(const Sums& other);
+  /// Moves the point about which the products are taken, and calls that the mean.
+  void recentre(const VecX& point);
+  /// Changes the units to suit columns of these norms.
+  void suit(const VecD& norms);
+
+  template <class U>
+  [[nodiscard]] Sums<U> as() const {
+    Sums<U> result{*this, Mat<U>::Zero(m(), m()), xy.template cast<U>(), yy.template cast<U>()};
+    if (!kExact<U>) result.error = std::max(error, kDoubleNoise);
+    for (Index j = 0; j < m(); ++j)
+      result.xx.col(j).head(j + 1) = xx.col(j).head(j + 1).template cast<U>();
+    return result;
+  }
+};
+
+/// Throws unless the total weight is one that can be worked with.
+void require_weight(double total);
+
+}  // namespace gramfit::detail

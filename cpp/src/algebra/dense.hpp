@@ -1,0 +1,116 @@
+// The number and matrix types of everything above the kernels.
+#pragma once
+
+#include <Eigen/Core>
+#include <cmath>
+#include <gramfit/matrix.hpp>
+#include <limits>
+#include <numeric>
+#include <type_traits>
+#include <vector>
+
+#include "kernels/twofold.hpp"
+
+namespace gramfit::detail {
+using Dd = Twofold<double>;
+}
+
+template <>
+struct Eigen::NumTraits<gramfit::detail::Dd> : Eigen::NumTraits<double> {
+  using Real = gramfit::detail::Dd;
+  using NonInteger = Real;
+  using Nested = Real;
+  using Literal = Real;
+};
+
+namespace gramfit::detail {
+
+template <class T>
+using Mat = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>;
+template <class T>
+using Vec = Eigen::Matrix<T, Eigen::Dynamic, 1>;
+using MatD = Mat<double>;
+using VecD = Vec<double>;
+using MatX = Mat<Dd>;
+using VecX = Vec<Dd>;
+using Indices = std::vector<Index>;
+
+template <class T>
+constexpr bool kExact = std::is_same_v<T, Dd>;
+
+constexpr double kUnitRoundoff = 0x1p-53;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+inline double high(double x) { return x; }
+inline double high(Dd x) { return x.hi; }
+
+/// A product with a power of two, which needs no rounding.
+inline double scaled(double x, double power) { return x * power; }
+inline Dd scaled(Dd x, double power) { return {x.hi * power, x.lo * power}; }
+
+inline Dd square_root(Dd x) {
+  if (x.hi <= 0) return {};
+  const double root = std::sqrt(x.hi);
+  return Dd::normalised(root, (x - Dd::product(root, root)).hi / (2 * root));
+}
+
+/// The power of two nearest to a positive x, or 1 for 0.
+inline double nearest_power(double x) {
+  constexpr std::uint64_t kExponent = 0x7FF0000000000000;
+  if (!(x >= 0x1p-1020)) return x > 0 ? 0x1p-1020 : 1.0;
+  return __builtin_bit_cast(
+      double,
+      __builtin_bit_cast(std::uint64_t, std::min(x, 0x1p1020) * 1.4142135623730951) & kExponent);
+}
+
+/// The 2-norm, even where the squares would overflow or vanish.
+template <class Derived>
+double safe_norm(const Eigen::MatrixBase<Derived>& v) {
+  const double plain = v.norm();
+  if ((plain > 1e-140 && plain < 1e140) || v.size() == 0) return plain;
+  const double unit = nearest_power(v.cwiseAbs().maxCoeff());
+  return (v / unit).norm() * unit;
+}
+
+inline double hypotenuse(double a, double b) { return safe_norm(Eigen::Vector2d(a, b)); }
+
+/// Multiplies row i by the power of two powers[i].
+inline MatX scale_rows(const VecD& powers, MatX m) {
+  for (Index j = 0; j < m.cols(); ++j) {
+    for (Index i = 0; i < m.rows(); ++i) m(i, j) = scaled(m(i, j), powers[i]);
+  }
+  return m;
+}
+
+inline Indices first_indices(Index count) {
+  Indices all(count);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+inline auto map(const Matrix& m) {
+  return Eigen::Map<const RowMajor>(m.data(), m.rows(), m.cols());
+}
+inline auto map(Matrix& m) { return Eigen::Map<RowMajor>(m.data(), m.rows(), m.cols()); }
+inline auto map(const std::vector<double>& v) {
+  return Eigen::Map<const VecD>(v.data(), std::ssize(v));
+}
+
+template <class Derived>
+Matrix to_matrix(const Eigen::MatrixBase<Derived>& values) {
+  Matrix result(values.rows(), values.cols());
+  map(result) = values;
+  return result;
+}
+
+template <class Derived>
+std::vector<double> to_vector(const Eigen::MatrixBase<Derived>& values) {
+  std::vector<double> result(values.size());
+  Eigen::Map<VecD>(result.data(), values.size()) = values;
+  return result;
+}
+
+}  // namespace gramfit::detail

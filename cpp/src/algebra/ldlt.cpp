@@ -1,0 +1,130 @@
+// Recursive, so that nearly all the work is in matrix products.
+#include "algebra/ldlt.hpp"
+
+#include <algorithm>
+
+#include "algebra/multiply.hpp"
+#include "runtime/buffer.hpp"
+#include "runtime/refuse.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+using Block = Eigen::Ref<MatD>;
+using ConstBlock = Eigen::Ref<const MatD>;
+
+constexpr Index kLeaf = 24;    // Below this, packing costs more than a product saves.
+constexpr Index kStrip = 192;  // Rows of a triangular solve that one task takes.
+constexpr double kSmallestPivot = 4 * kUnitRoundoff;
+
+Index split(Index n) { return round_up(n / 2, kPad); }
+
+// x becomes x·L⁻ᵀ.
+void forward(const ConstBlock& l, Block x, Runtime& runtime) {
+  const Index n = l.rows();
+  if (n <= kLeaf) {
+    for (Index j = 1; j < n; ++j) {
+      for (Index k = 0; k < j; ++k) x.col(j) -= l(j, k) * x.col(k);
+    }
+    return;
+  }
+  const Index h = split(n);
+  forward(l.topLeftCorner(h, h), x.leftCols(h), runtime);
+  multiply<double>(x.rightCols(n - h), Update::subtract, x.leftCols(h),
+                   l.bottomLeftCorner(n - h, h).transpose(), runtime);
+  forward(l.bottomRightCorner(n - h, n - h), x.rightCols(n - h), runtime);
+}
+
+// x becomes x·L⁻¹.
+void backward(const ConstBlock& l, Block x, Runtime& runtime) {
+  const Index n = l.rows();
+  if (n <= kLeaf) {
+    for (Index j = n - 2; j >= 0; --j) {
+      for (Index k = j + 1; k < n; ++k) x.col(j) -= l(k, j) * x.col(k);
+    }
+    return;
+  }
+  const Index h = split(n);
+  backward(l.bottomRightCorner(n - h, n - h), x.rightCols(n - h), runtime);
+  multiply<double>(x.leftCols(h), Update::subtract, x.rightCols(n - h),
+                   l.bottomLeftCorner(n - h, h), runtime);
+  backward(l.topLeftCorner(h, h), x.leftCols(h), runtime);
+}
+
+// The rows of a triangular solve do not depend on each other.
+template <class Work>
+void for_strips(Block x, Runtime& runtime, Work work) {
+  if (x.rows() <= kStrip) return work(0, x);
+  const Index strips = divide_up(x.rows(), kStrip);
+  const int threads = runtime.threads_for(strips, cells(x.size(), x.cols()) / 12);
+  runtime.for_each(strips, threads, [&](Index strip, int) {
+    const Index first = strip * kStrip;
+    work(first, x.middleRows(first, std::min(kStrip, x.rows() - first)));
+  });
+}
+
+bool factor_leaf(Block a) {
+  const Index n = a.rows();
+  for (Index k = 0; k < n; ++k) {
+    if (!(a(k, k) > kSmallestPivot)) return false;
+    const double inverse = 1 / a(k, k);
+    for (Index j = k + 1; j < n; ++j) {
+      const double multiplier = a(j, k) * inverse;
+      for (Index i = j; i < n; ++i) a(i, j) -= a(i, k) * multiplier;
+      a(j, k) = multiplier;
+    }
+  }
+  return true;
+}
+
+bool factor_in_place(Block a, Runtime& runtime) {
+  const Index n = a.rows();
+  if (n <= kLeaf) return factor_leaf(a);
+  const Index h = split(n);
+  auto head = a.topLeftCorner(h, h);
+  auto below = a.bottomLeftCorner(n - h, h);
+  if (!factor_in_place(head, runtime)) return false;
+  // With B = L₂₁·√D the update is B·Bᵀ, which needs no second copy.
+  const VecD inverse_root = head.diagonal().cwiseSqrt().cwiseInverse();
+  for_strips(below, runtime, [&](Index, Block strip) {
+    forward(head, strip, runtime);
+    strip *= inverse_root.asDiagonal();
+  });
+  auto rest = a.bottomRightCorner(n - h, n - h);
+  multiply<double>(rest, Update::subtract, below, below.transpose(), runtime, Part::lower);
+  below *= inverse_root.asDiagonal();
+  return factor_in_place(rest, runtime);
+}
+
+}  // namespace
+
+std::optional<Ldlt> Ldlt::factor(MatD a, Runtime& runtime) {
+  if (!factor_in_place(a, runtime)) return std::nullopt;
+  return Ldlt(std::move(a));
+}
+
+void Ldlt::solve_rows(MatD& x, Runtime& runtime) const {
+  for_strips(x, runtime, [&](Index, Block strip) {
+    forward(packed_, strip, runtime);
+    for (Index j = 0; j < strip.cols(); ++j) strip.col(j) /= packed_(j, j);
+    backward(packed_, strip, runtime);
+  });
+}
+
+MatD Ldlt::lower() const {
+  MatD result = packed_.triangularView<Eigen::UnitLower>();
+  result *= packed_.diagonal().cwiseSqrt().asDiagonal();
+  return result;
+}
+
+MatD Ldlt::root(Runtime& runtime) const {
+  MatD result = MatD::Identity(packed_.rows(), packed_.rows());
+  for_strips(result, runtime, [&](Index first, Block strip) {
+    const Index rest = packed_.rows() - first;
+    forward(packed_.bottomRightCorner(rest, rest), strip.rightCols(rest), runtime);
+  });
+  result *= packed_.diagonal().cwiseSqrt().cwiseInverse().asDiagonal();
+  return result;
+}
+
+}  // namespace gramfit::detail

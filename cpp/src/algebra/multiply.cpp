@@ -1,0 +1,81 @@
+#include "algebra/multiply.hpp"
+
+#include <algorithm>
+
+#include "runtime/buffer.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+constexpr Index kDepth = 256;
+
+// A task's square of the result. Each packs its own factors, which costs under a tenth at this
+// size.
+template <class T>
+constexpr Index kTile = kExact<T> ? 48 : 192;
+
+// Rows [first, first + count) and columns [k, k + depth) of f.
+template <class T>
+Operand<double> pack(const Factor<T>& f, Index first, Index count, Index k, Index depth,
+                     Buffer<double>& buffer) {
+  constexpr Index kSize = sizeof(T);
+  const Index lanes = kernels().lanes;
+  const Index stride = (depth + 1) * lanes;
+  const Index size = divide_up(count, lanes) * stride;
+  double* out = buffer.reserve(kExact<T> ? 2 * size : size);
+  const T* corner = f.data + first * f.row_stride + k * f.col_stride;
+  Strided in{reinterpret_cast<const char*>(corner),
+             depth,
+             count,
+             kSize * f.col_stride,
+             kSize * f.row_stride,
+             false};
+  kernels().pack.to_panels(in, nullptr, nullptr, {out, stride});
+  if constexpr (!kExact<T>) return {out, lanes, stride};
+  in.data += sizeof(double);
+  kernels().pack.to_panels(in, nullptr, nullptr, {out + size, stride});
+  return {out, lanes, stride, out + size};
+}
+
+}  // namespace
+
+template <class T>
+void multiply(Eigen::Ref<Mat<T>> c, Update how, Factor<T> a, Factor<T> b, Runtime& runtime,
+              Part part) {
+  if (a.cols == 0 && how == Update::assign) c.setZero();
+  std::swap(b.rows, b.cols);
+  std::swap(b.row_stride, b.col_stride);
+  const Index down = divide_up(c.rows(), kTile<T>);
+  const Index tasks = down * divide_up(c.cols(), kTile<T>);
+  const double cycles =
+      static_cast<double>(c.size()) * static_cast<double>(a.cols) / (kExact<T> ? 1 : 8);
+  const int threads = runtime.threads_for(tasks, cycles);
+  std::vector<Buffer<double>> buffers(2 * static_cast<std::size_t>(threads));
+  runtime.for_each(tasks, threads, [&](Index task, int worker) {
+    const Index i = task % down * kTile<T>;
+    const Index j = task / down * kTile<T>;
+    if ((part == Part::upper && i > j) || (part == Part::lower && i < j)) return;
+    const Index rows = std::min(kTile<T>, c.rows() - i);
+    const Index cols = std::min(kTile<T>, c.cols() - j);
+    for (Index k = 0; k < a.cols; k += kDepth) {
+      const Index depth = std::min(kDepth, a.cols - k);
+      const Product<double> tile{
+          .a = pack(a, i, rows, k, depth, buffers[worker]),
+          .b = pack(b, j, cols, k, depth, buffers[threads + worker]),
+          .rows = rows,
+          .cols = cols,
+          .depth = depth,
+          .c = reinterpret_cast<double*>(&c(i, j)),
+          .c_stride = c.outerStride(),
+          .update = k > 0 && how == Update::assign ? Update::add : how,
+          .upper = part == Part::upper && i == j,
+      };
+      (kExact<T> ? kernels().products.exact_product : kernels().products.product)(tile);
+    }
+  });
+}
+
+template void multiply(Eigen::Ref<MatD>, Update, Factor<double>, Factor<double>, Runtime&, Part);
+template void multiply(Eigen::Ref<MatX>, Update, Factor<Dd>, Factor<Dd>, Runtime&, Part);
+
+}  // namespace gramfit::detail

@@ -1,0 +1,214 @@
+#include "data/source.hpp"
+
+#include <algorithm>
+
+#include "data/view.hpp"
+#include "runtime/buffer.hpp"
+#include "runtime/refuse.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+bool is_native_float(const View& view) {
+  return (view.type == Type::float64 || view.type == Type::float32) && !view.swapped;
+}
+
+bool exceeds_double(Type type) {
+  return type == Type::int64 || type == Type::uint64 || type == Type::long_double;
+}
+
+Strided cut(const View& view, Index first_row, Index rows, Index cols) {
+  return {static_cast<const char*>(view.data) + first_row * view.row_stride,
+          rows,
+          cols,
+          view.row_stride,
+          view.col_stride,
+          view.type == Type::float32};
+}
+
+// The view's first row is row `row_offset` of the source.
+void read(const View& view, bool paired, Rows rows, Index row_offset, const double* shift,
+          const Columns& out) {
+  if (paired || rows.index != nullptr || !is_native_float(view)) {
+    convert(view, paired, rows, row_offset, shift, out);
+    return;
+  }
+  kernels().pack.to_columns(cut(view, rows.first - row_offset, rows.count, out.cols), shift, out.hi,
+                            out.stride);
+  for (Index j = 0; j < out.cols && out.lo != nullptr; ++j) {
+    std::fill_n(out.lo + j * out.stride, rows.count, 0.0);
+  }
+}
+
+// Columns cut from one array are read faster as that array.
+std::optional<View> as_one_view(const std::vector<std::vector<View>>& columns) {
+  if (std::ranges::any_of(columns, [](const auto& chunks) { return chunks.size() != 1; }))
+    return std::nullopt;
+  const auto address = [&](std::size_t j) {
+    return reinterpret_cast<std::intptr_t>(columns[j][0].data);
+  };
+  View whole = columns[0][0];
+  whole.cols = std::ssize(columns);
+  whole.col_stride = columns.size() > 1 ? address(1) - address(0) : 0;
+  for (std::size_t j = 1; j < columns.size(); ++j) {
+    const View& column = columns[j][0];
+    if (column.type != whole.type || column.swapped != whole.swapped ||
+        column.row_stride != whole.row_stride || address(j) - address(j - 1) != whole.col_stride) {
+      return std::nullopt;
+    }
+  }
+  return whole;
+}
+
+void list_runs(const char* first, Index runs, Index stride, Index bytes,
+               std::vector<const char*>& lines) {
+  const Index per_run = divide_up(bytes, kCacheLine);
+  const std::size_t listed = lines.size();
+  lines.resize(listed + runs * per_run);
+  const char** out = lines.data() + listed;
+  for (Index run = 0; run < runs; ++run) {
+    for (Index line = 0; line < per_run; ++line) *out++ = first + run * stride + line * kCacheLine;
+  }
+}
+
+void list_view(const View& view, Index first_row, Index rows, std::vector<const char*>& lines) {
+  const char* first = static_cast<const char*>(view.data) + first_row * view.row_stride;
+  const Index size = size_of(view.type);
+  if (view.row_stride == size) {
+    list_runs(first, view.cols, view.col_stride, rows * size, lines);
+  } else if (view.col_stride == size && view.row_stride == view.cols * size) {
+    list_runs(first, 1, 0, rows * view.row_stride, lines);
+  } else if (view.col_stride == size) {
+    list_runs(first, rows, view.row_stride, view.cols * size, lines);
+  }
+}
+
+}  // namespace
+
+Source::Source(const View& matrix, const char* role)
+    : matrix_(matrix), role_(role), has_low_parts_(exceeds_double(matrix.type)) {
+  check(matrix, role);
+}
+
+Source::Source(const MatX& values, const char* role)
+    : matrix_{values.data(), values.rows(), values.cols(), 16, 16 * values.rows()},
+      role_(role),
+      has_low_parts_(true),
+      paired_(true) {}
+
+Source::Source(const Data& data, const char* role)
+    : Source(data.columns.empty() ? data.matrix : View{}, role) {
+  names_ = &data.names;
+  if (data.columns.empty()) return;
+  table_ = &data;
+  for (const std::vector<View>& chunks : data.columns) {
+    Indices& ends = chunk_ends_.emplace_back();
+    Index rows = 0;
+    for (const View& chunk : chunks) {
+      check(chunk, role);
+      if (chunk.cols != 1 || __builtin_add_overflow(rows, chunk.rows, &rows)) {
+        refuse("column ", matrix_.cols, " of ", role, " has a chunk of ", chunk.rows, " x ",
+               chunk.cols, "; each chunk must be one column");
+      }
+      has_low_parts_ = has_low_parts_ || exceeds_double(chunk.type);
+      ends.push_back(rows);
+    }
+    if (matrix_.cols > 0 && rows != matrix_.rows) {
+      refuse("column ", matrix_.cols, " of ", role, " has ", rows, " rows and column 0 has ",
+             matrix_.rows, "; all columns must be equally long");
+    }
+    matrix_.rows = rows;
+    ++matrix_.cols;
+  }
+  if (const std::optional<View> whole = as_one_view(data.columns)) {
+    matrix_ = *whole;
+    table_ = nullptr;
+  }
+}
+
+// Calls visit(chunk, its first row, the rows that lie in it, how many came before).
+template <class Visitor>
+void Source::for_each_chunk(Rows rows, Index col, Visitor visit) const {
+  const Indices& ends = chunk_ends_[col];
+  for (Index done = 0; done < rows.count;) {
+    const auto end = std::ranges::upper_bound(ends, rows[done]);
+    const View& chunk = table_->columns[col][end - ends.begin()];
+    Index count = *end - rows[done];
+    if (rows.index != nullptr) {
+      const Index* listed = rows.index + rows.first;
+      count = std::lower_bound(listed + done, listed + rows.count, *end) - (listed + done);
+    }
+    const Rows part = rows.slice(done, count);
+    visit(chunk, *end - chunk.rows, part, done);
+    done += part.count;
+  }
+}
+
+void Source::load(Rows rows, Index first, const double* shift, const Columns& out) const {
+  if (out.cols == 0) return;
+  if (table_ == nullptr) {
+    View view = matrix_;
+    view.data = static_cast<const char*>(view.data) + first * view.col_stride;
+    read(view, paired_, rows, 0, shift, out);
+  }
+  for (Index j = 0; j < out.cols && table_ != nullptr; ++j) {
+    for_each_chunk(rows, first + j, [&](const View& chunk, Index start, Rows part, Index done) {
+      const Index at = j * out.stride + done;
+      read(chunk, false, part, start, shift != nullptr ? shift + j : nullptr,
+           {out.hi + at, out.lo != nullptr ? out.lo + at : nullptr, 0, part.count, 1});
+    });
+  }
+  for (Index j = 0; j < out.cols && rows.count < out.rows; ++j) {
+    const Index at = j * out.stride + rows.count;
+    std::fill_n(out.hi + at, out.rows - rows.count, 0.0);
+    if (out.lo != nullptr) std::fill_n(out.lo + at, out.rows - rows.count, 0.0);
+  }
+}
+
+std::optional<Strided> Source::contiguous(Rows rows) const {
+  if (table_ != nullptr || paired_ || rows.index != nullptr || !is_native_float(matrix_) ||
+      matrix_.col_stride != size_of(matrix_.type)) {
+    return std::nullopt;
+  }
+  return cut(matrix_, rows.first, rows.count, cols());
+}
+
+void Source::list_lines(Rows rows, std::vector<const char*>& lines) const {
+  if (rows.index != nullptr || rows.count == 0) return;
+  if (table_ == nullptr) return list_view(matrix_, rows.first, rows.count, lines);
+  for (Index j = 0; j < cols(); ++j) {
+    for_each_chunk(rows, j, [&](const View& chunk, Index start, Rows part, Index) {
+      list_view(chunk, part.first - start, part.count, lines);
+    });
+  }
+}
+
+Dd Source::at(Index row, Index col) const {
+  Dd value;
+  load({row, 1}, col, nullptr, {&value.hi, &value.lo, 0, 1, 1});
+  return value;
+}
+
+void Source::require_finite(Index row, const Indices* columns) const {
+  for (Index c = 0; c < (columns != nullptr ? std::ssize(*columns) : cols()); ++c) {
+    const Index j = columns != nullptr ? (*columns)[c] : c;
+    const double value = at(row, j).hi;
+    if (std::isfinite(value)) continue;
+    const bool named = names_ != nullptr && j < std::ssize(*names_);
+    refuse(role_, " has ", std::isnan(value) ? "a NaN" : "an infinity", " at row ", row,
+           ", column ", named ? join("'", (*names_)[j], "'") : text(j),
+           "; drop or replace such values first");
+  }
+}
+
+MatD Source::read_all() const {
+  require_memory(cells(rows(), cols()), role_, " of ", rows(), " x ", cols());
+  MatD values(rows(), cols());
+  if (rows() > 0) load({0, rows()}, 0, nullptr, {values.data(), nullptr, rows(), rows(), cols()});
+  if (!values.allFinite()) {
+    for (Index i = 0; i < rows(); ++i) require_finite(i);
+  }
+  return values;
+}
+
+}  // namespace gramfit::detail

@@ -1,0 +1,63 @@
+// A source gives rows of typed, strided columns as doubles: arrays, tables and folds alike.
+#pragma once
+
+#include <gramfit/data.hpp>
+#include <optional>
+#include <string>
+
+#include "algebra/dense.hpp"
+#include "kernels/kernels.hpp"
+
+namespace gramfit::detail {
+
+/// Rows [first, first + count), or those that `index` lists at these positions, in rising order.
+struct Rows {
+  Index first = 0;
+  Index count = 0;
+  const Index* index = nullptr;
+
+  Index operator[](Index i) const { return index != nullptr ? index[first + i] : first + i; }
+  [[nodiscard]] Rows slice(Index offset, Index most) const {
+    return {first + offset, std::clamp<Index>(count - offset, 0, most), index};
+  }
+};
+
+class Source {
+ public:
+  /// Checks the shapes. `data` must outlive this object; `role` names it in errors.
+  Source(const Data& data, const char* role);
+  Source(const View& matrix, const char* role);
+  Source(const MatX& values, const char* role);
+
+  [[nodiscard]] Index rows() const { return matrix_.rows; }
+  [[nodiscard]] Index cols() const { return matrix_.cols; }
+  /// Whether some value may have more digits than a double.
+  [[nodiscard]] bool has_low_parts() const { return has_low_parts_; }
+
+  /// Writes the columns from `first` on, less `shift` if that is given, and zeros below them.
+  void load(Rows rows, Index first, const double* shift, const Columns& out) const;
+  /// The rows as they lie, if each is a contiguous run of native floating-point values.
+  [[nodiscard]] std::optional<Strided> contiguous(Rows rows) const;
+  /// Appends an address in each cache line of the rows, where they are dense enough to fetch ahead.
+  void list_lines(Rows rows, std::vector<const char*>& lines) const;
+
+  /// Throws for the first value of the row that is not finite, of those in `columns` if given.
+  void require_finite(Index row, const Indices* columns = nullptr) const;
+  /// All of it, for small arguments. Throws unless it is finite.
+  [[nodiscard]] MatD read_all() const;
+  [[nodiscard]] Dd at(Index row, Index col) const;
+
+ private:
+  template <class Visitor>
+  void for_each_chunk(Rows rows, Index col, Visitor visit) const;
+
+  View matrix_;  // For a table, only its shape.
+  const Data* table_ = nullptr;
+  const std::vector<std::string>* names_ = nullptr;
+  std::vector<Indices> chunk_ends_;
+  const char* role_;
+  bool has_low_parts_ = false;
+  bool paired_ = false;
+};
+
+}  // namespace gramfit::detail

@@ -1,0 +1,21 @@
+// From the fit of a reduced wide problem to the fit of the caller's.
+#pragma once
+
+#include <gramfit/fits.hpp>
+
+#include "solve/wide.hpp"
+
+namespace gramfit::detail {
+
+struct Widening {
+  const Reduction& reduction;
+  const Layout& layout;
+  const MatD& prior_mean;
+
+  void operator()(RidgeFit& fit) const;
+  void operator()(RidgeCVFit& fit) const;
+  void operator()(LeastSquaresFit& fit) const;
+  void operator()(Posterior& fit) const;
+};
+
+}  // namespace gramfit::detail

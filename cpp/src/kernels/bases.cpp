@@ -1,0 +1,91 @@
+// Basis functions, a column at a time.
+#include "kernels/circle.hpp"
+#include "kernels/simd.hpp"
+
+namespace gramfit::detail::GRAMFIT_ISA {
+namespace {
+
+// Zero for a finite x, and NaN otherwise: a bounded function must not hide an infinity.
+GRAMFIT_INLINE Vec poison(Vec x) { return x * 0.0; }
+
+// exp(x) for x ≤ 0. Tails below 1e-150 become 0, as their products would be subnormal and slow.
+GRAMFIT_INLINE Vec decay(Vec x) {
+  constexpr double kSmallest = -345.0;
+  constexpr double kLog2E = 1.4426950408889634;
+  constexpr double kLn2High = 0x1.62e42feep-1;  // Short enough that its multiples are exact.
+  constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
+  const Bits kept = x > kSmallest;
+  x = kept ? x : Vec{};
+  const Vec power = nearest(x * kLog2E);
+  const Vec rest = (x - power * kLn2High) - power * kLn2Low;
+  double coefficient = 1.0 / 6227020800.0;  // 1/13!
+  Vec series = splat(coefficient);
+  GRAMFIT_UNROLL
+  for (int n = 13; n > 0; --n) {
+    coefficient = n > 2 ? coefficient * n : 1.0;
+    series = mul_add(series, rest, splat(coefficient));
+  }
+  // The low bits of this sum are the biased exponent of 2^power.
+  const auto exponent = __builtin_bit_cast(Bits, power + (0x1p52 + 1023)) & 0x7FF;
+  return kept ? series * __builtin_bit_cast(Vec, exponent << 52) : Vec{};
+}
+
+void multiply(const Columns& left, const Columns& right, const Columns& result) {
+  const Columns a = left;
+  const Columns b = right;
+  const Columns out = result;
+  for (Index i = 0; i < out.rows; i += kLanes) {
+    if (out.lo == nullptr) {
+      store(out.hi + i, load(a.hi + i) * load(b.hi + i));
+    } else {
+      store_wide(out, i, load_wide(a, i) * load_wide(b, i));
+    }
+  }
+}
+
+void gaussian(const double* const* x, const double* center, Index inputs, double width, double* out,
+              Index rows) {
+  const double per_width = 1 / width;
+  for (Index i = 0; i < rows; i += kLanes) {
+    Vec squares{};
+    Vec check{};
+    for (Index d = 0; d < inputs; ++d) {
+      const Vec value = load(x[d] + i);
+      const Vec distance = (value - center[d]) * per_width;
+      squares = mul_add(distance, distance, squares);
+      check += poison(value);
+    }
+    store(out + i, decay(squares * -0.5) + check);
+  }
+}
+
+void sigmoid(const double* x, double center, double width, double* out, Index rows) {
+  for (Index i = 0; i < rows; i += kLanes) {
+    const Vec value = load(x + i);
+    const Vec z = (value - center) / width;
+    const Vec tail = decay(z < 0 ? z : -z);
+    store(out + i, (z < 0 ? tail : splat(1.0)) / (tail + 1.0) + poison(value));
+  }
+}
+
+void fourier(const double* x, double period, double harmonic, double* sin, double* cos,
+             Index rows) {
+  // Whole periods are dropped in double-double, so that a timestamp keeps its phase.
+  const auto fraction = [](Wide turns) {
+    const Bits whole = turns.hi * turns.hi >= 0x1p102;
+    return Wide::sum(whole ? Vec{} : turns.hi - nearest(turns.hi), turns.lo);
+  };
+  for (Index i = 0; i < rows; i += kLanes) {
+    const Vec value = load(x + i);
+    const Wide phase = fraction(Wide(value) / Wide(splat(period)));
+    const OnCircle<Vec> point = on_circle((phase * Wide(splat(harmonic))).hi + poison(value));
+    store(sin + i, point.sin);
+    store(cos + i, point.cos);
+  }
+}
+
+}  // namespace
+
+constinit const BasisKernels kBases{multiply, gaussian, sigmoid, fourier};
+
+}  // namespace gramfit::detail::GRAMFIT_ISA

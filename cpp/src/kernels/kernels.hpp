@@ -1,0 +1,149 @@
+// The table of inner loops, compiled once for each instruction set. No kernel allocates, throws or
+// starts a thread. Their sources include nothing with inline code that other files share, because
+// the linker could keep an AVX copy of it for all.
+#pragma once
+
+#include <gramfit/export.hpp>
+
+namespace gramfit::detail {
+
+/// Columns of a block are padded with zeros to a multiple of this, so that loops need no tail.
+constexpr Index kPad = 8;
+
+/// Native float64 or float32 values, at any alignment. Strides are in bytes.
+struct Strided {
+  const char* data;
+  Index rows;
+  Index cols;
+  Index row_stride;
+  Index col_stride;
+  bool single;
+};
+
+/// Column-major values whose `rows` is a multiple of kPad. `lo` is null outside double-double.
+struct Columns {
+  double* hi;
+  double* lo;
+  Index stride;
+  Index rows;
+  Index cols;
+};
+
+/// Cache lines of the next block, fetched a few at a time behind the arithmetic of this one.
+struct Ahead {
+  const char* const* next = nullptr;
+  const char* const* end = nullptr;
+};
+
+/// A factor of a product: entry (i, k) is at data[(i / width)·stride + k·step + i % width], where
+/// width is the lanes of one vector. Packed panels have step = width; plain matrices, stride =
+/// width.
+template <class T>
+struct Operand {
+  const T* data;
+  Index step;
+  Index stride;
+  const T* lo = nullptr;
+};
+
+enum class Update : unsigned char { assign, add, subtract };
+
+/// C(i, j) is updated by Σₖ a(i, k)·b(j, k). C is column-major, and holds (hi, lo) pairs in an
+/// exact product. With `upper`, entries far below the diagonal i = j + diagonal are skipped.
+template <class T>
+struct Product {
+  Operand<T> a;
+  Operand<T> b;
+  Index rows;
+  Index cols;
+  Index depth;
+  double* c;
+  Index c_stride;
+  Update update = Update::add;
+  bool upper = false;
+  Index diagonal = 0;
+  Ahead ahead = {};
+};
+
+/// Where to_panels writes: column j of the source becomes column first + j of an Operand.
+template <class T>
+struct Panels {
+  T* data;
+  Index stride;
+  Index first = 0;  // A multiple of the width.
+};
+
+struct WeightTally {
+  double count = 0;       // Of positive weights.
+  double log_weight = 0;  // The sum of their logarithms.
+};
+
+struct Pair {
+  double hi;
+  double lo;
+};
+
+struct PackKernels {
+  /// out(i, j) = in(i, j) − shift[j], for in.rows rows. `shift` may be null.
+  void (*to_columns)(const Strided& in, const double* shift, double* out, Index stride);
+  /// (in(k, j) − shift[j])·root[k] as panels, zero-padded. `shift` and `root` may be null.
+  void (*to_panels)(const Strided& in, const double* shift, const double* root, Panels<double> out);
+  void (*to_single_panels)(const Strided& in, const double* shift, const double* root,
+                           Panels<float> out);
+  /// Replaces one column of weights by their square roots.
+  WeightTally (*take_roots)(const Columns& weights);
+  /// z(i, j) = (z(i, j) − shift[j])·root[i]·scale[j], and 0 where the root is. Each may be null.
+  void (*standardise)(const Columns& z, const double* shift, const Columns* root,
+                      const double* scale);
+};
+
+struct ProductKernels {
+  /// Adds zᵢ·zⱼ to c(i, j), column-major, for i < features and i ≤ j.
+  void (*narrow_gram)(const Columns& z, Index features, double* c, Ahead ahead);
+  void (*product)(const Product<double>& p);
+  void (*single_product)(const Product<float>& p);
+  void (*exact_product)(const Product<double>& p);
+};
+
+/// Those that take Columns work in double-double where the columns have low parts.
+struct VectorKernels {
+  Pair (*dot)(const Columns& a, const Columns& b);
+  /// out −= z·coef, for one column `out`.
+  void (*subtract_combination)(const Columns& z, const Pair* coef, const Columns& out);
+  /// out[i] = level + Σⱼ (in(i, j) − shift[j])·coef[j], for contiguous rows.
+  void (*row_dots)(const Strided& in, const double* shift, const double* coef, double level,
+                   double* out);
+  /// out[j] += Σᵢ (in(i, j) − shift[j])·factor[i], for contiguous rows.
+  void (*add_rows)(const Strided& in, const double* shift, const double* factor, double* out);
+  /// (a, b) becomes (cos·a − sin·b, sin·a + cos·b).
+  void (*rotate)(double* a, double* b, Index rows, double cos, double sin);
+  void (*square)(const double* in, double* out, Index count);
+  /// Σᵢ ((top[i] − top_less[i]) / (bottom[i] − bottom_less[i]))²
+  double (*squared_ratios)(const double* top, const double* top_less, const double* bottom,
+                           const double* bottom_less, Index rows);
+};
+
+/// Each writes one column, or two, of `rows` values. An input that is not finite gives NaN.
+struct BasisKernels {
+  /// out = a·b
+  void (*multiply)(const Columns& a, const Columns& b, const Columns& out);
+  void (*gaussian)(const double* const* x, const double* center, Index inputs, double width,
+                   double* out, Index rows);
+  void (*sigmoid)(const double* x, double center, double width, double* out, Index rows);
+  void (*fourier)(const double* x, double period, double harmonic, double* sin, double* cos,
+                  Index rows);
+};
+
+struct Kernels {
+  const char* name;
+  Index lanes;  // Doubles in a vector.
+  const PackKernels& pack;
+  const ProductKernels& products;
+  const VectorKernels& vectors;
+  const BasisKernels& bases;
+};
+
+/// The table for this processor.
+const Kernels& kernels();
+
+}  // namespace gramfit::detail

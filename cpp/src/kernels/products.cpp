@@ -1,0 +1,244 @@
+// Register-tiled matrix products.
+#include "kernels/simd.hpp"
+
+namespace gramfit::detail::GRAMFIT_ISA {
+namespace {
+
+// Cuts the lines to fetch into equal shares, one a tile. Fetched all at once they would stall.
+class Shares {
+ public:
+  Shares(Ahead ahead, Index tiles)
+      : left_(ahead), share_((ahead.end - ahead.next) / (tiles > 0 ? tiles : 1) + 1) {}
+
+  GRAMFIT_INLINE Ahead take() {
+    const Ahead taken{left_.next, left_.next + least(share_, left_.end - left_.next)};
+    left_.next = taken.end;
+    return taken;
+  }
+
+ private:
+  Ahead left_;
+  Index share_;
+};
+
+GRAMFIT_INLINE void fetch_one(Ahead& ahead) {
+  if (ahead.next != ahead.end) __builtin_prefetch(*ahead.next++, 0, 2);
+}
+
+// Few columns: vectors run down the rows, with one accumulator for each entry of the tile.
+
+constexpr int kSide = kRegisters == 32 ? 4 : 3;
+
+template <int Rows, int Cols, bool Diagonal>
+void dot_tile(const Columns& z, Index i0, Index j0, double* c, Index c_stride, Ahead ahead) {
+  constexpr int kGroups = (Rows * Cols + kLanes - 1) / kLanes;
+  Vec sum[kGroups * kLanes] = {};
+  const Index stride = z.stride;
+  const double* left = z.hi + i0 * stride;
+  const double* right = z.hi + j0 * stride;
+  for (const double* end = left + z.rows; left != end; left += kLanes, right += kLanes) {
+    fetch_one(ahead);
+    if constexpr (kLanes == 8) fetch_one(ahead);
+    Vec a[Rows];
+    GRAMFIT_UNROLL
+    for (int i = 0; i < Rows; ++i) a[i] = load(left + i * stride);
+    GRAMFIT_UNROLL
+    for (int j = 0; j < Cols; ++j) {
+      const Vec b = load((Diagonal ? left : right) + j * stride);
+      GRAMFIT_UNROLL
+      for (int i = 0; i < Rows; ++i) {
+        if (!Diagonal || i <= j) sum[j * Rows + i] = mul_add(a[i], b, sum[j * Rows + i]);
+      }
+    }
+  }
+  double totals[kGroups * kLanes];
+  GRAMFIT_UNROLL
+  for (int g = 0; g < kGroups; ++g) store(totals + g * kLanes, sum_each(sum + g * kLanes));
+  GRAMFIT_UNROLL
+  for (int j = 0; j < Cols; ++j) {
+    GRAMFIT_UNROLL
+    for (int i = 0; i < Rows; ++i) c[(j0 + j) * c_stride + i0 + i] += totals[j * Rows + i];
+  }
+}
+
+template <int Rows = kSide, int Cols = kSide>
+GRAMFIT_INLINE void any_dot_tile(const Columns& z, Index features, Index i, Index j, double* c,
+                                 Ahead ahead) {
+  if constexpr (Rows > 1) {
+    if (features - i < Rows) return any_dot_tile<Rows - 1, Cols>(z, features, i, j, c, ahead);
+  }
+  if constexpr (Cols > 1) {
+    if (z.cols - j < Cols) return any_dot_tile<Rows, Cols - 1>(z, features, i, j, c, ahead);
+  }
+  (i == j ? dot_tile<Rows, Cols, true> : dot_tile<Rows, Cols, false>)(z, i, j, c, features, ahead);
+}
+
+void narrow_gram(const Columns& z, Index features, double* c, Ahead ahead) {
+  const Index down = (features + kSide - 1) / kSide;
+  const Index across = (z.cols + kSide - 1) / kSide;
+  Shares shares(ahead, down * across - down * (down - 1) / 2);
+  for (Index j = 0; j < z.cols; j += kSide) {
+    for (Index i = 0; i < features && i <= j; i += kSide) {
+      any_dot_tile(z, features, i, j, c, shares.take());
+    }
+  }
+}
+
+// Many columns: each step adds the outer product of a few vectors of a and a few entries of b.
+
+constexpr int kTileVectors = kLanes == 2 ? 4 : 3;
+constexpr int kTileCols = kLanes;
+
+// Bytes of a that stay in the second-level cache while all of b goes by.
+constexpr Index kResidentBytes = kLanes == 8 ? 384 * 1024 : 192 * 1024;
+
+template <class T>
+GRAMFIT_INLINE Index offset_of(const Operand<T>& operand, Index i) {
+  return i / kWidth<T> * operand.stride + i % kWidth<T>;
+}
+
+GRAMFIT_INLINE void update(double* c, Index count, Vec v, Update how) {
+  if (how == Update::subtract) v = -v;
+  if (count >= kLanes) {
+    store(c, how == Update::assign ? v : load(c) + v);
+    return;
+  }
+  double values[kLanes];
+  store(values, v);
+  for (Index i = 0; i < count; ++i) c[i] = how == Update::assign ? values[i] : c[i] + values[i];
+}
+
+GRAMFIT_INLINE void update(double* c, Index count, Floats v, Update how) {
+  float values[2 * kLanes];
+  store(values, v);
+  update(c, count, load_as<float>(values), how);
+  update(c + kLanes, count - kLanes, load_as<float>(values + kLanes), how);
+}
+
+template <class T, int Vectors, int Cols>
+void tile(const Product<T>& p, Index i0, Index j0, Ahead ahead) {
+  using V = decltype(splat(T{}));
+  const Index a_step = p.a.step;
+  const Index a_stride = p.a.stride;
+  const Index b_step = p.b.step;
+  const T* a = p.a.data + offset_of(p.a, i0);
+  const T* b = p.b.data + offset_of(p.b, j0);
+  double* c = p.c + j0 * p.c_stride + i0;
+  for (int j = 0; j < Cols; ++j) {
+    for (int i = 0; i < Vectors * kWidth<T>; i += 8) __builtin_prefetch(c + j * p.c_stride + i, 1);
+  }
+  V sum[Cols][Vectors] = {};
+  for (Index k = p.depth; k > 0; --k, a += a_step, b += b_step) {
+    fetch_one(ahead);
+    V left[Vectors];
+    GRAMFIT_UNROLL
+    for (int v = 0; v < Vectors; ++v) left[v] = load<V>(a + v * a_stride);
+    GRAMFIT_UNROLL
+    for (int j = 0; j < Cols; ++j) {
+      const V right = splat(b[j]);
+      GRAMFIT_UNROLL
+      for (int v = 0; v < Vectors; ++v) sum[j][v] = mul_add(left[v], right, sum[j][v]);
+    }
+  }
+  const Index c_stride = p.c_stride;
+  const Index rows = p.rows - i0;
+  const Update how = p.update;
+  GRAMFIT_UNROLL
+  for (int j = 0; j < Cols; ++j) {
+    GRAMFIT_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const Index count = v + 1 < Vectors ? kWidth<T> : rows - v * kWidth<T>;
+      update(c + j * c_stride + v * kWidth<T>, count, sum[j][v], how);
+    }
+  }
+}
+
+template <class T, int Vectors = kTileVectors, int Cols = kTileCols>
+GRAMFIT_INLINE void any_tile(const Product<T>& p, Index vectors, Index cols, Index i, Index j,
+                             Ahead ahead) {
+  if constexpr (Vectors > 1) {
+    if (vectors < Vectors) return any_tile<T, Vectors - 1, Cols>(p, vectors, cols, i, j, ahead);
+  }
+  if constexpr (Cols > 1) {
+    if (cols < Cols) return any_tile<T, Vectors, Cols / 2>(p, vectors, cols, i, j, ahead);
+  }
+  tile<T, Vectors, Cols>(p, i, j, ahead);
+}
+
+template <class T>
+GRAMFIT_INLINE Index rows_needed(const Product<T>& p, Index col_end) {
+  return p.upper ? least(p.rows, col_end + p.diagonal) : p.rows;
+}
+
+template <class T>
+void product(const Product<T>& p) {
+  constexpr Index kTileRows = kTileVectors * kWidth<T>;
+  const Index tile_bytes = kTileRows * (p.depth + 1) * static_cast<Index>(sizeof(T));
+  const Index resident = (kResidentBytes / tile_bytes + 1) * kTileRows;
+  Shares shares(p.ahead, p.rows * p.cols / (kTileRows * kTileCols * (p.upper ? 2 : 1)));
+  for (Index first = 0; first < p.rows; first += resident) {
+    for (Index j = 0, cols = kTileCols; j < p.cols; j += cols) {
+      while (cols > p.cols - j) cols /= 2;
+      const Index end = least(first + resident, rows_needed(p, j + cols));
+      for (Index i = first; i < end;) {
+        // Two middling tiles beat a full one and a single vector.
+        const Index left = (end - i + kWidth<T> - 1) / kWidth<T>;
+        const Index vectors = left == kTileVectors + 1 ? left / 2 : least(left, kTileVectors);
+        any_tile(p, vectors, cols, i, j, shares.take());
+        i += vectors * kWidth<T>;
+      }
+    }
+  }
+}
+
+// Double-double.
+
+template <int Cols>
+void exact_tile(const Product<double>& p, Index i0, Index j0) {
+  Index a = offset_of(p.a, i0);
+  Index b = offset_of(p.b, j0);
+  Wide total[Cols];
+  for (Index first = 0; first < p.depth; first += kExactRun) {
+    Wide run[Cols];
+    for (Index k = least(kExactRun, p.depth - first); k > 0; --k, a += p.a.step, b += p.b.step) {
+      const Wide left(load(p.a.data + a), load(p.a.lo + a));
+      GRAMFIT_UNROLL
+      for (int j = 0; j < Cols; ++j) {
+        add_product(run[j], left, Wide(splat(p.b.data[b + j]), splat(p.b.lo[b + j])));
+      }
+    }
+    GRAMFIT_UNROLL
+    for (int j = 0; j < Cols; ++j) total[j] += run[j];
+  }
+  const Index count = least(kLanes, p.rows - i0);
+  for (int j = 0; j < Cols; ++j) {
+    double* c = p.c + 2 * ((j0 + j) * p.c_stride + i0);
+    Wide entries;
+    for (Index i = 0; i < count && p.update != Update::assign; ++i) {
+      entries.hi[i] = c[2 * i];
+      entries.lo[i] = c[2 * i + 1];
+    }
+    entries += p.update == Update::subtract ? -total[j] : total[j];
+    for (Index i = 0; i < count; ++i) {
+      c[2 * i] = entries.hi[i];
+      c[2 * i + 1] = entries.lo[i];
+    }
+  }
+}
+
+void exact_product(const Product<double>& p) {
+  constexpr int kCols = kLanes == 8 ? 4 : 2;
+  for (Index j = 0, cols = kCols; j < p.cols; j += cols) {
+    if (cols > p.cols - j) cols = 1;
+    for (Index i = 0; i < rows_needed(p, j + cols); i += kLanes) {
+      (cols == 1 ? exact_tile<1> : exact_tile<kCols>)(p, i, j);
+    }
+  }
+}
+
+}  // namespace
+
+constinit const ProductKernels kProducts{narrow_gram, product<double>, product<float>,
+                                         exact_product};
+
+}  // namespace gramfit::detail::GRAMFIT_ISA

@@ -1,0 +1,9 @@
+// The descriptor of one instruction set.
+#include "kernels/simd.hpp"
+
+namespace gramfit::detail::GRAMFIT_ISA {
+
+extern const Kernels kKernels;
+constinit const Kernels kKernels{GRAMFIT_ISA_NAME, kLanes, kPack, kProducts, kVectors, kBases};
+
+}  // namespace gramfit::detail::GRAMFIT_ISA

@@ -1,0 +1,39 @@
+#include "runtime/refuse.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <gramfit/errors.hpp>
+
+#include "runtime/platform.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+constexpr double kAlwaysFits = 32e6;  // 256 MB: asking the system would cost more than it saves.
+constexpr double kNeverFits = 1e15;
+
+std::string gigabytes(double bytes) { return text(std::round(bytes / 1e8) / 10) + " GB"; }
+
+}  // namespace
+
+std::string text(double value) {
+  if (std::isnan(value)) return "NaN";
+  std::array<char, 32> digits{};
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
+}
+
+void throw_invalid(const std::string& message) { throw std::invalid_argument(message); }
+
+bool fits_in_memory(double doubles) {
+  return doubles < kAlwaysFits || (doubles < kNeverFits && 8 * doubles <= available_memory());
+}
+
+void throw_too_large(double doubles, const std::string& what) {
+  throw TooLarge(join(what, " needs ", gigabytes(8 * doubles), " of memory and ",
+                      gigabytes(std::max(0.0, available_memory())),
+                      " is available; make the problem smaller"));
+}
+
+}  // namespace gramfit::detail

@@ -1,0 +1,52 @@
+// Threads, cancellation and exceptions, for the length of one call into the library.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <gramfit/export.hpp>
+
+namespace gramfit::detail {
+
+/// The CPU affinity's count, or OMP_NUM_THREADS where that is lower.
+int default_threads();
+
+/// Threads are started for each loop and joined at its end: there is no pool to break in a fork.
+/// Work is cut into tasks by shape alone, so the number of threads never changes a result.
+class Runtime {
+ public:
+  using Task = std::function<void(Index task, int worker)>;
+
+  /// `cancel` must outlive this object.
+  explicit Runtime(int threads = 0, const std::function<bool()>* cancel = nullptr);
+
+  /// How many threads pay off for tasks that take about `cycles` together. One inside a task.
+  int threads_for(Index tasks, double cycles);
+
+  /// Runs each task once. The first exception stops the rest, and is rethrown here.
+  void for_each(Index tasks, int threads, const Task& work) { in_order(tasks, threads, work, {}); }
+
+  /// The same, and calls `merge` for the finished tasks one at a time, in order. No task starts
+  /// until the one `window(threads)` before it is merged, so they can share that many buffers.
+  void in_order(Index tasks, int threads, const Task& work,
+                const std::function<void(Index)>& merge);
+  static Index window(int threads) { return threads > 1 ? threads + 2 : 1; }
+
+  /// Throws if the work should stop. Cheap enough for every block, and safe on any thread.
+  void poll();
+
+  [[nodiscard]] int threads_used() const { return used_; }
+
+ private:
+  class Team;
+
+  int limit_;
+  int used_ = 1;
+  bool in_team_ = false;
+  std::atomic<bool> stopping_ = false;
+  const std::function<bool()>* cancel_;
+  std::int64_t next_poll_ = 0;
+  const void* caller_;
+};
+
+}  // namespace gramfit::detail

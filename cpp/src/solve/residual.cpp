@@ -1,0 +1,103 @@
+#include "solve/residual.hpp"
+
+#include "accumulate/pass.hpp"
+#include "algebra/multiply.hpp"
+#include "runtime/refuse.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+// Rows that are read for their residuals and again for Φᵀr while they are still in cache.
+constexpr Index kRowsInCache = 16;
+
+// Turns the target's column r into its residuals, and adds Φᵀr to `slope`, reading X where it lies.
+void visit_in_place(const Strided& x, const double* shift, const double* weights, double level,
+                    double* r, double* slope) {
+  const VectorKernels& vectors = kernels().vectors;
+  double fitted[kRowsInCache];
+  for (Index first = 0; first < x.rows; first += kRowsInCache) {
+    Strided part = x;
+    part.data += first * x.row_stride;
+    part.rows = std::min(kRowsInCache, x.rows - first);
+    vectors.row_dots(part, shift, weights, level, fitted);
+    for (Index i = 0; i < part.rows; ++i) r[first + i] -= fitted[i];
+    vectors.add_rows(part, shift, r + first, slope);
+  }
+}
+
+template <class T>
+Residual measure(const Design& design, const Origin& origin, const Indices& targets,
+                 const MatX& weights, const VecX& level, Runtime& runtime) {
+  const Index m = design.m();
+  const Index count = std::ssize(targets);
+  const MatD rounded = weights.cast<double>();
+  const bool in_place = !kExact<T> && !design.weights() && design.in_place(design.all(), origin);
+  const auto subtract = kernels().vectors.subtract_combination;
+  Pass pass(design, design.all(), cells(m + 2, count) * (kExact<T> ? 4 : 1), runtime);
+  const Vec<T> totals = pass.sum<T>((m + 2) * count, [&](const Visit& at, T* sums) {
+    design.pack(at.rows, origin, kExact<T>, at.block, in_place ? m : 0);
+    const Columns& z = at.block.z;
+    for (Index t = 0; t < count; ++t, sums += m + 2) {
+      const Columns r = columns(z, m + targets[t]);
+      if (in_place) {
+        visit_in_place(design.in_place(at.rows, origin).value(), origin.shift.data(),
+                       &rounded(0, t), level[t].hi, r.hi, reinterpret_cast<double*>(sums));
+      } else {
+        subtract(columns(z, 0, m), reinterpret_cast<const Pair*>(weights.data() + t * m), r);
+        subtract(at.block.root(), reinterpret_cast<const Pair*>(&level[t]), r);
+        for (Index j = 0; j < m; ++j) sums[j] += dot<T>(columns(z, j), r);
+      }
+      sums[m] += dot<T>(r, r);
+      sums[m + 1] += dot<T>(at.block.root(), r);
+    }
+  });
+  const MatX table = totals.reshaped(m + 2, count).template cast<Dd>();
+  return {table.topRows(m), table.row(m), table.row(m + 1), {}};
+}
+
+}  // namespace
+
+Origin origin_of(const VecX& mean, const VecD& unit) {
+  Origin origin{mean.cast<double>(), {}};
+  if ((unit.array() != 1).any()) {
+    origin.scale.setOnes(unit.size() + 1);
+    origin.scale.head(unit.size()) = unit.cwiseInverse();
+  }
+  return origin;
+}
+
+template <class T>
+Residual residual_of(const Sums<T>& sums, const Indices& targets, const MatX& weights,
+                     Runtime& runtime) {
+  const Index m = sums.m();
+  const Index count = std::ssize(targets);
+  Residual result{MatX(m, count), VecX(count), {}, VecD(count)};
+  for (Index t = 0; t < count; ++t) {
+    result.slope.col(t) = sums.xy.col(targets[t]).template cast<Dd>();
+    result.rss[t] = sums.yy[targets[t]];
+    result.reach[t] = sums.norm(m + targets[t]);
+  }
+  if (weights.size() == 0) return result;
+  const MatX explained =
+      product(sums.full_xx(), Mat<T>(weights.cast<T>()), runtime).template cast<Dd>();
+  for (Index t = 0; t < count; ++t) {
+    VecD terms(m);
+    for (Index j = 0; j < m; ++j) {
+      result.rss[t] += weights(j, t) * (explained(j, t) - scaled(result.slope(j, t), 2));
+      terms[j] = weights(j, t).hi * sums.norm(j);
+    }
+    result.reach[t] += safe_norm(terms);
+  }
+  result.slope -= explained;
+  return result;
+}
+
+template Residual residual_of(const Sums<double>&, const Indices&, const MatX&, Runtime&);
+template Residual residual_of(const Sums<Dd>&, const Indices&, const MatX&, Runtime&);
+
+Residual measure_residual(const Design& design, const Origin& origin, const Indices& targets,
+                          const MatX& weights, const VecX& level, bool exact, Runtime& runtime) {
+  return (exact ? measure<Dd> : measure<double>)(design, origin, targets, weights, level, runtime);
+}
+
+}  // namespace gramfit::detail

@@ -1,0 +1,44 @@
+#include "solve/single.hpp"
+
+#include "accumulate/accumulate.hpp"
+#include "algebra/ldlt.hpp"
+#include "algebra/multiply.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+constexpr Index kFewestFeatures = 112;  // Below this the second pass eats the gain.
+constexpr Index kFeaturesPerTarget = 64;
+constexpr Index kFewestRows = 4096;
+constexpr Index kCornerRows = 192;
+constexpr Index kCornerCols = 32;
+
+// The mean variance inflation of the corner, for each feature of the whole: wider problems save
+// more, and so can afford more steps of refinement.
+constexpr double kInflationPerFeature = 1.0 / 64;
+
+}  // namespace
+
+bool single_pays(const Design& design, Runtime& runtime) {
+  const Index m = design.m();
+  if (m < kFewestFeatures || design.k() * kFeaturesPerTarget > m || !design.features().plain() ||
+      design.all().count < std::max(kFewestRows, 3 * m)) {
+    return false;
+  }
+  const Indices sample = sample_rows(design.all(), kCornerRows);
+  MatD corner(kCornerRows, kCornerCols);
+  for (const Index half : {0, 1}) {
+    design.x().load(
+        {0, kCornerRows, sample.data()}, half * (m - kCornerCols / 2), nullptr,
+        {&corner(0, half * kCornerCols / 2), nullptr, kCornerRows, kCornerRows, kCornerCols / 2});
+  }
+  corner.rowwise() -= corner.colwise().mean();
+  corner.array().rowwise() /= corner.colwise().norm().array();
+  const std::optional<Ldlt> factor =
+      Ldlt::factor(product(corner.transpose(), corner, runtime), runtime);
+  if (!factor) return false;
+  const double inflation = factor->root(runtime).squaredNorm() / kCornerCols;
+  return inflation < kInflationPerFeature * static_cast<double>(m);
+}
+
+}  // namespace gramfit::detail

@@ -1,0 +1,254 @@
+#include "solve/wide.hpp"
+
+#include "accumulate/pass.hpp"
+#include "accumulate/sums.hpp"
+#include "algebra/ldlt.hpp"
+#include "algebra/multiply.hpp"
+#include "algebra/reveal.hpp"
+#include "runtime/refuse.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+constexpr Index kFewestFeatures = 129;
+constexpr Index kStripCols = 256;
+constexpr Index kMostRowsApart =
+    512;  // Up to here each thread can have an N × N matrix of its own.
+// A column this much smaller than the rows is not resolved once the factor has dropped a pivot.
+constexpr double kLostColumn = 1e-9;
+
+}  // namespace
+
+bool Reduction::suits(const Design& design, const Penalty& penalty) {
+  return design.m() > design.all().count && design.m() >= kFewestFeatures && !penalty.dense();
+}
+
+Reduction::Reduction(const Design& design, const Penalty& penalty, const MatD& prior_mean,
+                     bool intercept, Runtime& runtime)
+    : design_(design),
+      penalty_(penalty),
+      runtime_(runtime),
+      phi_(design.x()),
+      prior_scale_(design.m()) {
+  const Index n = design.all().count;
+  require_memory(16 * cells(n, n), "the N x N system of ", n, " rows");
+  weights_.setOnes(n);
+  if (design.weights())
+    design.weights()->load(design.all(), 0, nullptr, {weights_.data(), nullptr, 0, n, 1});
+  if (!design.features().plain() || !weights_.allFinite() || weights_.minCoeff() < 0) materialise();
+  require_weight(weights_.sum());
+  if (intercept) weights_.maxCoeff(&anchor_);
+  for (Index j = 0; j < design.m(); ++j) {
+    prior_scale_[j] = penalty.diagonal[j] > 0 ? 1 / std::sqrt(penalty.diagonal[j]) : 0.0;
+    if (prior_scale_[j] == 0) free_.push_back(j);
+  }
+  survey(prior_mean);
+}
+
+// Checks every row. A basis is evaluated by rows but is needed here by columns, so its Φ is kept.
+void Reduction::materialise() {
+  const bool keep = !design_.features().plain();
+  const Index n = weights_.size();
+  if (keep) {
+    require_memory(2 * cells(n, design_.m()), "a basis of ", design_.m(), " terms on ", n, " rows");
+    stored_.resize(n, design_.m());
+  }
+  Block block;
+  for (Index first = 0; first < n; first += design_.block_rows()) {
+    runtime_.poll();
+    const Rows rows = design_.all().slice(first, design_.block_rows());
+    design_.require_valid(rows, block, design_.pack_unweighted(rows, true, block));
+    for (Index j = 0; j < stored_.cols(); ++j) {
+      const Columns values = columns(block.z, j);
+      for (Index i = 0; i < rows.count; ++i) stored_(first + i, j) = {values.hi[i], values.lo[i]};
+    }
+  }
+  if (keep) phi_ = Source(stored_, "X");
+}
+
+MatX Reduction::column(const Source& source, Index j) const {
+  MatX values(weights_.size(), 1);
+  for (Index i = 0; i < values.size(); ++i) values(i) = weights_[i] > 0 ? source.at(i, j) : Dd();
+  return values;
+}
+
+// Some columns of (Φ − anchor)·P^(−1/2) / unit, with zeros in absent rows.
+template <class T>
+Mat<T> Reduction::strip(Index first) const {
+  const Index n = weights_.size();
+  const Index count = std::min(kStripCols, design_.m() - first);
+  const bool low = kExact<T> || phi_.has_low_parts();
+  MatD hi(n, count);
+  MatD lo(n, low ? count : 0);
+  phi_.load({0, n}, first, nullptr, {hi.data(), low ? lo.data() : nullptr, n, n, count});
+  Mat<T> values(n, count);
+  for (Index j = 0; j < count; ++j) {
+    if (low) {
+      const Dd anchor = anchor_ >= 0 ? Dd(hi(anchor_, j), lo(anchor_, j)) : Dd();
+      for (Index i = 0; i < n; ++i) values(i, j) = static_cast<T>(Dd(hi(i, j), lo(i, j)) - anchor);
+    } else {
+      values.col(j) =
+          (hi.col(j).array() - (anchor_ >= 0 ? hi(anchor_, j) : 0.0)).template cast<T>();
+    }
+    const double p = penalty_.diagonal[first + j];
+    if (p != 1 || unit_ != 1)
+      values.col(j) *= static_cast<T>(p > 0 ? Dd(1 / unit_) / square_root(p) : Dd());
+  }
+  for (Index i = 0; i < n; ++i) {
+    if (weights_[i] == 0) values.row(i).setZero();
+  }
+  return values;
+}
+
+// One look at every column, for its mean and magnitude, and the targets less the prior's
+// prediction.
+void Reduction::survey(const MatD& prior_mean) {
+  const Index m = design_.m();
+  const Index n = weights_.size();
+  const VecD shares = weights_ / weights_.sum();
+  VecD norms(m);
+  mean_.setZero(m + design_.k());
+  const Index strips = divide_up(m, kStripCols);
+  runtime_.for_each(strips, runtime_.threads_for(strips, 4 * cells(n, m)), [&](Index s, int) {
+    const MatD values = strip<double>(s * kStripCols);
+    for (Index c = 0, j = s * kStripCols; c < values.cols(); ++c, ++j) {
+      norms[j] = safe_norm(values.col(c));
+      if (anchor_ >= 0 && prior_scale_[j] > 0)
+        mean_[j] = phi_.at(anchor_, j) + shares.dot(values.col(c)) / prior_scale_[j];
+    }
+  });
+  if (!norms.allFinite()) {
+    materialise();
+    refuse("the magnitudes in X are out of range; rescale them to between 1e-150 and 1e150");
+  }
+  unit_ = unit_for(norms.maxCoeff());
+  for (const double norm : norms) weakest_ = norm > 0 ? std::min(weakest_, norm / unit_) : weakest_;
+
+  const auto mean_of = [&](const MatX& values) {
+    if (anchor_ < 0) return Dd();
+    return values(anchor_) +
+           shares.dot((values.col(0).array() - values(anchor_)).cast<double>().matrix());
+  };
+  for (const Index j : free_) mean_[j] = mean_of(column(phi_, j));
+  targets_.resize(n, design_.k());
+  for (Index k = 0; k < design_.k(); ++k) {
+    targets_.col(k) = column(design_.y().value(), k);
+    mean_[m + k] = mean_of(targets_.col(k));
+  }
+  if (!targets_.cast<double>().allFinite()) materialise();
+  for (Index j = 0; j < prior_mean.rows(); ++j) {
+    runtime_.poll();
+    const MatX values = column(phi_, j);
+    for (Index k = 0; k < design_.k(); ++k) targets_.col(k) -= values * Dd(prior_mean(j, k));
+  }
+}
+
+// The upper triangle of the sum of strip·stripᵀ.
+template <class T>
+Mat<T> Reduction::kernel_matrix() {
+  const Index n = weights_.size();
+  const Index strips = divide_up(design_.m(), kStripCols);
+  const int threads =
+      n <= kMostRowsApart ? runtime_.threads_for(strips, cells(n * n, design_.m()) / 8) : 1;
+  std::vector<Vec<T>> parts(Runtime::window(threads));
+  TreeSum<T> tree;
+  runtime_.in_order(
+      strips, threads,
+      [&](Index s, int) {
+        const Mat<T> values = strip<T>(s * kStripCols);
+        Eigen::Map<Mat<T>> part(parts[s % std::ssize(parts)].setZero(n * n).data(), n, n);
+        multiply<T>(part, Update::add, values, values.transpose(), runtime_, Part::upper);
+      },
+      [&](Index s) { tree.add(parts[s % std::ssize(parts)]); });
+  return std::move(tree).total(n * n).reshaped(n, n);
+}
+
+template <class T>
+bool Reduction::reduce() {
+  const Index n = weights_.size();
+  MatX kernel = kernel_matrix<T>().template cast<Dd>();
+  const VecD norms = kernel.diagonal().cast<double>().cwiseSqrt();
+  const VecD scale = norms.unaryExpr([](double norm) { return 1 / nearest_power(norm); });
+  kernel = scale_rows(scale, scale_rows(scale, std::move(kernel)).transpose());
+  Indices active;
+  for (Index i = 0; i < n; ++i) {
+    if (norms[i] > 0) active.push_back(i);
+  }
+  MatX lower;
+  if constexpr (kExact<T>) {
+    const PivotOrder longest_first{-scale.array().log2(), {}};
+    Revealed factor =
+        reveal(kernel.transpose(), {norms.cwiseProduct(scale), {}}, longest_first, runtime_);
+    lower = std::move(factor.lower);
+    root_ = std::move(factor.root);
+  } else {
+    const std::optional<Ldlt> factor =
+        Ldlt::factor(kernel(active, active).cast<double>(), runtime_);
+    if (!factor) return false;
+    const auto all = Eigen::seqN(0, std::ssize(active));
+    lower.setZero(n, std::ssize(active))(active, all) = factor->lower().cast<Dd>();
+    root_.setZero(n, std::ssize(active))(active, all) = factor->root(runtime_).cast<Dd>();
+  }
+  exact_ = kExact<T>;
+  largest_ = norms.maxCoeff();
+  const MatD root = root_.cast<double>();
+  inverse_norm_ = product(root.transpose(), root, runtime_).norm();
+  if (root.cols() < std::ssize(active) && weakest_ < kLostColumn * largest_)
+    inverse_norm_ = kInfinity;
+  root_ = scale_rows(scale, std::move(root_));
+
+  // One column of zeros stands in where there would be none.
+  const Index r = root_.cols();
+  columns_.setZero(n, std::max<Index>(r, 1) + std::ssize(free_));
+  columns_.leftCols(r) = scale_rows(unit_ * scale.cwiseInverse(), std::move(lower));
+  for (Index f = 0; f < std::ssize(free_); ++f)
+    columns_.col(std::max<Index>(r, 1) + f) = column(phi_, free_[f]);
+  return true;
+}
+
+template bool Reduction::reduce<double>();
+template bool Reduction::reduce<Dd>();
+
+Design Reduction::design() const {
+  const Source x(columns_, "X");
+  return {x, Features(Basis(), x), Source(targets_, "y"), design_.weights()};
+}
+
+Penalty Reduction::penalty() const {
+  VecD diagonal = VecD::Ones(columns_.cols());
+  diagonal.tail(std::ssize(free_)).setZero();
+  return Penalty(std::move(diagonal));
+}
+
+double Reduction::error(double lam) const {
+  // A penalty bounds the inverse that matters, however singular the matrix is.
+  const double longest = largest_ * unit_ * std::sqrt(weights_.maxCoeff()) / std::sqrt(lam);
+  const double penalised = longest * longest * std::sqrt(static_cast<double>(weights_.size()));
+  const double gain = lam > 0 ? std::min(inverse_norm_, penalised) : inverse_norm_;
+  return std::min(1.0, 2 * (exact_ ? 8 * kExactNoise : kDoubleNoise) * gain);
+}
+
+template <class T>
+MatD Reduction::expand_in(const MatD& reduced) const {
+  const Index m = design_.m();
+  require_memory(2 * cells(m, reduced.cols()), "a result of ", m, " x ", reduced.cols());
+  const Mat<T> dual =
+      product(Mat<T>(root_.cast<T>()), Mat<T>(reduced.topRows(root_.cols()).cast<T>()), runtime_);
+  MatD result(m, reduced.cols());
+  const Index strips = divide_up(m, kStripCols);
+  runtime_.for_each(strips, runtime_.threads_for(strips, 4 * cells(dual.size(), m)),
+                    [&](Index s, int) {
+                      const Mat<T> values = strip<T>(s * kStripCols);
+                      result.middleRows(s * kStripCols, values.cols()) =
+                          prior_scale_.segment(s * kStripCols, values.cols()).asDiagonal() *
+                          product(values.transpose(), dual, runtime_).template cast<double>();
+                    });
+  result(free_, Eigen::seqN(0, reduced.cols())) = reduced.bottomRows(std::ssize(free_));
+  return result;
+}
+
+MatD Reduction::expand(const MatD& reduced) const {
+  return exact_ ? expand_in<Dd>(reduced) : expand_in<double>(reduced);
+}
+
+}  // namespace gramfit::detail

@@ -1,0 +1,70 @@
+// More features than rows. With ΦP⁻¹Φᵀ = LLᵀ, the problem on the N columns of L has the same fitted
+// values, residuals and evidence, so the ordinary estimators run on L and their weights map back.
+#pragma once
+
+#include <gramfit/fits.hpp>
+
+#include "data/design.hpp"
+#include "solve/penalty.hpp"
+
+namespace gramfit::detail {
+
+class Reduction {
+ public:
+  /// Whether to take this route. A small M × M system is cheap, and sturdier against mixed units.
+  static bool suits(const Design& design, const Penalty& penalty);
+
+  /// The arguments must outlive this object. `prior_mean` is M × K or empty.
+  Reduction(const Design& design, const Penalty& penalty, const MatD& prior_mean, bool intercept,
+            Runtime& runtime);
+
+  /// Forms and factors the N × N matrix. In double it fails, returning false, if that is singular.
+  template <class T>
+  bool reduce();
+
+  /// The reduced problem: the columns of L, then the unpenalised features. It has no prior mean.
+  [[nodiscard]] Design design() const;
+  [[nodiscard]] Penalty penalty() const;
+  /// The relative error that the reduction itself may leave in the weights.
+  [[nodiscard]] double error(double lam) const;
+
+  /// Maps directions of the reduced problem, one a column, to directions among the features.
+  [[nodiscard]] MatD expand(const MatD& reduced) const;
+  /// The mean of [Φ T], or zeros without an intercept.
+  [[nodiscard]] const VecX& mean() const { return mean_; }
+  [[nodiscard]] const VecD& prior_scale() const { return prior_scale_; }
+  /// The features behind the last columns of the reduced problem.
+  [[nodiscard]] const Indices& free() const { return free_; }
+
+ private:
+  template <class T>
+  Mat<T> strip(Index first) const;
+  template <class T>
+  Mat<T> kernel_matrix();
+  template <class T>
+  MatD expand_in(const MatD& reduced) const;
+  void materialise();
+  void survey(const MatD& prior_mean);
+  [[nodiscard]] MatX column(const Source& source, Index j) const;
+
+  const Design& design_;
+  const Penalty& penalty_;
+  Runtime& runtime_;
+  MatX stored_;  // Φ, unless it is X.
+  Source phi_;
+  VecD weights_;
+  Index anchor_ = -1;  // The row that is subtracted from all, if there is an intercept.
+  VecD prior_scale_;
+  Indices free_;
+  VecX mean_;
+  MatX targets_;
+  double unit_ = 1;
+  double weakest_ = kInfinity;  // The smallest column norm that is not zero.
+  MatX columns_;
+  MatX root_;  // N × r: stripᵀ·root has orthonormal columns.
+  bool exact_ = false;
+  double largest_ = 0;  // The largest row norm.
+  double inverse_norm_ = 0;
+};
+
+}  // namespace gramfit::detail
