@@ -1,0 +1,55 @@
+// Conversions between Python and the library's public types, and one function for each topic.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <gramfit/gramfit.hpp>
+
+namespace gramfit::python {
+
+namespace py = pybind11;
+
+// These point into their arguments, which the caller keeps alive.
+
+/// A 1-D or 2-D array of numbers.
+View to_view(py::handle array);
+/// That, or (names, columns), where each column is a list of 1-D arrays.
+Data to_data(py::handle value);
+/// None, or (basis, intercept, weights, precision, threads, penalty). Ctrl-C cancels.
+Options to_options(py::handle value);
+/// (lams, method, folds, groups, per_target, by_r2)
+Search to_search(const py::tuple& value);
+/// (noise_var, prior_var, mean, weights_repeat_rows)
+Prior to_prior(const py::tuple& value);
+
+/// Calls the function with the GIL released.
+template <class Function>
+auto released(Function function) {
+  const py::gil_scoped_release release;
+  return function();
+}
+
+void bind_bases(py::module_& module);
+void bind_estimators(py::module_& module);
+void bind_fits(py::module_& module);
+void bind_moments(py::module_& module);
+
+py::array to_array(Matrix matrix);
+Matrix to_matrix(py::handle array);
+
+}  // namespace gramfit::python
+
+template <>
+struct pybind11::detail::type_caster<gramfit::Matrix> {
+  PYBIND11_TYPE_CASTER(gramfit::Matrix, const_name("numpy.ndarray"));
+
+  bool load(handle source, bool /*convert*/) {
+    value = gramfit::python::to_matrix(source);
+    return true;
+  }
+  static handle cast(gramfit::Matrix matrix, return_value_policy /*policy*/, handle /*parent*/) {
+    return gramfit::python::to_array(std::move(matrix)).release();
+  }
+};

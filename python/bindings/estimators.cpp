@@ -1,0 +1,60 @@
+#include "bindings.hpp"
+
+namespace gramfit::python {
+namespace {
+
+py::tuple moons(Index n, double radius, double width, double distance,
+                std::optional<std::uint64_t> seed, bool shuffle) {
+  py::array_t<double> x({n, Index{2}});
+  py::array_t<double> t(n);
+  const std::span points(x.mutable_data(), x.size());
+  const std::span labels(t.mutable_data(), t.size());
+  released([&] { halfmoon_into(points, labels, {radius, width, distance, seed, shuffle}); });
+  return py::make_tuple(x, t);
+}
+
+// Converts the arguments that all estimators share, then calls one without the GIL.
+template <class Estimator>
+auto estimate(py::handle x, py::handle y, py::handle options, Estimator estimator) {
+  return released([&, inputs = to_data(x), targets = to_data(y), settings = to_options(options)] {
+    return estimator(inputs, targets, settings);
+  });
+}
+
+}  // namespace
+
+void bind_estimators(py::module_& module) {
+  module.def("least_squares", [](py::handle x, py::handle y, py::handle options) {
+    return estimate(x, y, options, least_squares);
+  });
+  module.def("ridge",
+             [](py::handle x, py::handle y, const std::vector<double>& lam, py::handle options) {
+               return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
+                 return ridge(a, b, lam, settings);
+               });
+             });
+  module.def(
+      "ridge_cv", [](py::handle x, py::handle y, const py::tuple& search, py::handle options) {
+        return estimate(x, y, options, [how = to_search(search)](auto& a, auto& b, auto& settings) {
+          return ridge_cv(a, b, how, settings);
+        });
+      });
+  module.def("bayes", [](py::handle x, py::handle y, const py::tuple& prior, py::handle options) {
+    return estimate(x, y, options, [belief = to_prior(prior)](auto& a, auto& b, auto& settings) {
+      return bayes(a, b, belief, settings);
+    });
+  });
+  module.def("gram", [](py::handle x, py::handle options) {
+    return released(
+        [inputs = to_data(x), settings = to_options(options)] { return gram(inputs, settings); });
+  });
+  module.def("difference_penalty", &difference_penalty);
+  module.def("halfmoon", &moons);
+  module.def("decision_line",
+             [](const Fit& fit, const py::array_t<double, py::array::c_style>& x1) {
+               const std::vector<double> x2 = decision_line(fit, std::span(x1.data(), x1.size()));
+               return py::array_t<double>(std::ssize(x2), x2.data());
+             });
+}
+
+}  // namespace gramfit::python

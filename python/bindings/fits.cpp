@@ -1,0 +1,121 @@
+// Every field can be written as well as read, for unpickling. The Python classes hide that.
+#include "bindings.hpp"
+
+namespace gramfit::python {
+namespace {
+
+// Exposes the member that a path of member pointers leads to.
+template <class Class, class... Path>
+void nested(Class& type, const char* name, Path... path) {
+  using Owner = typename Class::type;
+  using Value = std::remove_cvref_t<decltype((std::declval<Owner&>().*....*path))>;
+  type.def_property(
+      name, [=](const Owner& fit) -> Value { return (fit.*....*path); },
+      [=](Owner& fit, Value value) { (fit.*....*path) = std::move(value); });
+}
+
+// NumPy allocates the result, which spares a pass to zero it.
+py::array predict(const Fit& fit, py::handle x) {
+  const Data data = to_data(x);
+  Index rows = data.matrix.rows;
+  if (!data.columns.empty()) {
+    for (const View& chunk : data.columns[0]) rows += chunk.rows;
+  }
+  py::array_t<double> out({rows, fit.coef.cols()});
+  released([&, values = std::span(out.mutable_data(), out.size()),
+            options = to_options(py::none())] { fit.predict_into(data, values, options); });
+  return out;
+}
+
+void bind_fit(py::module_& module) {
+  using detail::Layout;
+  using detail::Model;
+  py::class_<Fit> fit(module, "Fit");
+  fit.def_readwrite("coef", &Fit::coef)
+      .def_readwrite("intercept", &Fit::intercept)
+      .def_readwrite("rss", &Fit::rss)
+      .def("accurate", [](const Fit& self) { return self.report.accurate(); })
+      .def("clean",
+           [](const Fit& self) { return self.report.accurate() && self.report.dependent.empty(); })
+      .def("feature_names", &Fit::feature_names)
+      .def("predict", &predict);
+  nested(fit, "rank", &Fit::report, &Report::rank);
+  nested(fit, "condition", &Fit::report, &Report::condition);
+  nested(fit, "precision", &Fit::report, &Report::precision);
+  nested(fit, "refinements", &Fit::report, &Report::refinements);
+  nested(fit, "isa", &Fit::report, &Report::isa);
+  nested(fit, "threads", &Fit::report, &Report::threads);
+  nested(fit, "error", &Fit::report, &Report::error);
+  nested(fit, "rss_error", &Fit::report, &Report::rss_error);
+  nested(fit, "dependent", &Fit::report, &Report::dependent);
+  nested(fit, "has_intercept", &Fit::model, &Model::has_intercept);
+  nested(fit, "anchor", &Fit::model, &Model::anchor);
+  nested(fit, "level", &Fit::model, &Model::level);
+  nested(fit, "basis", &Fit::model, &Model::layout, &Layout::basis);
+  nested(fit, "inputs", &Fit::model, &Model::layout, &Layout::inputs);
+  nested(fit, "widths", &Fit::model, &Model::layout, &Layout::widths);
+}
+
+void bind_gaussian_fit(py::module_& module) {
+  using detail::Uncertainty;
+  constexpr auto kStored = &GaussianFit::uncertainty;
+  const py::call_guard<py::gil_scoped_release> without_gil;
+  py::class_<GaussianFit, Fit> fit(module, "GaussianFit");
+  fit.def_readwrite("noise_var", &GaussianFit::noise_var)
+      .def("cov", &GaussianFit::cov, without_gil)
+      .def("standard_error", &GaussianFit::standard_error, without_gil)
+      .def("intercept_standard_error", &GaussianFit::intercept_standard_error, without_gil)
+      .def("intercept_cov", &GaussianFit::intercept_cov, without_gil)
+      .def("predict_std", [](const GaussianFit& self, py::handle x, bool noise) {
+        return released([&, data = to_data(x), options = to_options(py::none())] {
+          return self.predict_std(data, noise ? Band::observation : Band::curve, options);
+        });
+      });
+  nested(fit, "root", kStored, &Uncertainty::root);
+  nested(fit, "deviation", kStored, &Uncertainty::deviation);
+  nested(fit, "mean_offset", kStored, &Uncertainty::mean_offset);
+  nested(fit, "total_weight", kStored, &Uncertainty::total_weight);
+  nested(fit, "intercept_defined", kStored, &Uncertainty::intercept_defined);
+  nested(fit, "map", kStored, &Uncertainty::map);
+  nested(fit, "spanned", kStored, &Uncertainty::spanned);
+  nested(fit, "prior_scale", kStored, &Uncertainty::prior_scale);
+  nested(fit, "prior_deviation", kStored, &Uncertainty::prior_deviation);
+}
+
+}  // namespace
+
+void bind_fits(py::module_& module) {
+  bind_fit(module);
+  bind_gaussian_fit(module);
+  py::class_<RidgeFit, Fit>(module, "RidgeFit")
+      .def(py::init())
+      .def_readwrite("lam", &RidgeFit::lam);
+  py::class_<RidgeCVFit, RidgeFit>(module, "RidgeCVFit")
+      .def(py::init())
+      .def_readwrite("lams", &RidgeCVFit::lams)
+      .def_readwrite("effective_df", &RidgeCVFit::effective_df)
+      .def_readwrite("scores", &RidgeCVFit::scores)
+      .def_readwrite("path", &RidgeCVFit::path)
+      .def_readwrite("intercept_path", &RidgeCVFit::intercept_path)
+      .def_readwrite("at_edge", &RidgeCVFit::at_edge);
+  py::class_<LeastSquaresFit, GaussianFit>(module, "LeastSquaresFit")
+      .def(py::init())
+      .def_readwrite("count", &LeastSquaresFit::count)
+      .def_readwrite("df_resid", &LeastSquaresFit::df_resid)
+      .def_readwrite("noise_var_ml", &LeastSquaresFit::noise_var_ml)
+      .def_readwrite("r2", &LeastSquaresFit::r2)
+      .def_readwrite("log_likelihood", &LeastSquaresFit::log_likelihood)
+      .def_readwrite("aic", &LeastSquaresFit::aic)
+      .def_readwrite("bic", &LeastSquaresFit::bic);
+  py::class_<Posterior, GaussianFit>(module, "Posterior")
+      .def(py::init())
+      .def_readwrite("prior_var", &Posterior::prior_var)
+      .def_readwrite("lam", &Posterior::lam)
+      .def_readwrite("log_evidence", &Posterior::log_evidence)
+      .def("sample", [](const Posterior& self, Index n, std::uint64_t seed) {
+        Draws draws = released([&] { return self.sample(n, seed); });
+        return py::make_tuple(std::move(draws.coefs), std::move(draws.intercepts));
+      });
+}
+
+}  // namespace gramfit::python

@@ -1,0 +1,24 @@
+#include "bindings.hpp"
+
+PYBIND11_MODULE(_core, module) {
+  namespace gp = gramfit::python;
+  namespace py = pybind11;
+  module.doc() = "The compiled part of gramfit. Private: use the gramfit package.";
+
+  // Too large a problem is both a bad argument and a lack of memory, so either handler catches it.
+  py::register_exception<gramfit::TooLarge>(
+      module, "TooLarge",
+      py::make_tuple(py::handle(PyExc_MemoryError), py::handle(PyExc_ValueError)));
+  gp::bind_bases(module);
+  gp::bind_fits(module);
+  gp::bind_estimators(module);
+  gp::bind_moments(module);
+  module.attr("version") = GRAMFIT_VERSION;
+  module.def("config", [] {
+    const gramfit::Config config = gramfit::config();
+    return py::dict(py::arg("version") = config.version, py::arg("compiler") = config.compiler,
+                    py::arg("eigen") = config.eigen, py::arg("isa") = config.isa,
+                    py::arg("supported_isas") = config.supported_isas,
+                    py::arg("threads") = config.threads);
+  });
+}

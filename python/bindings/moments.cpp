@@ -1,0 +1,68 @@
+// The Python class holds a lock around every one of these.
+#include "bindings.hpp"
+
+namespace gramfit::python {
+
+void bind_moments(py::module_& module) {
+  using detail::MomentsState;
+  py::class_<MomentsState>(module, "MomentsState")
+      .def(py::init())
+      .def_readwrite("inputs", &MomentsState::inputs)
+      .def_readwrite("widths", &MomentsState::widths)
+      .def_readwrite("count", &MomentsState::count)
+      .def_readwrite("log_weight", &MomentsState::log_weight)
+      .def_readwrite("error", &MomentsState::error)
+      .def_readwrite("unit", &MomentsState::unit)
+      .def_readwrite("weight", &MomentsState::weight)
+      .def_readwrite("mean", &MomentsState::mean)
+      .def_readwrite("xx", &MomentsState::xx)
+      .def_readwrite("xy", &MomentsState::xy)
+      .def_readwrite("yy", &MomentsState::yy);
+
+  py::class_<Moments>(module, "Moments")
+      .def(py::init([](const Basis& basis, bool extended) {
+        return Moments(basis, extended ? Precision::extended : Precision::standard);
+      }))
+      .def("copy", [](const Moments& self) { return self; })
+      .def("update",
+           [](Moments& self, py::handle x, py::handle y, py::handle options) {
+             released([&, inputs = to_data(x), targets = to_data(y),
+                       settings = to_options(options)] { self.update(inputs, targets, settings); });
+           })
+      .def("decay", &Moments::decay)
+      .def("add", [](Moments& self, const Moments& other) { self += other; })
+      .def("least_squares",
+           [](const Moments& self, py::handle options) {
+             return released(
+                 [&, settings = to_options(options)] { return self.least_squares(settings); });
+           })
+      .def("ridge",
+           [](const Moments& self, const std::vector<double>& lam, py::handle options) {
+             return released(
+                 [&, settings = to_options(options)] { return self.ridge(lam, settings); });
+           })
+      .def("ridge_cv",
+           [](const Moments& self, const py::tuple& search, py::handle options) {
+             return released([&, how = to_search(search), settings = to_options(options)] {
+               return self.ridge_cv(how, settings);
+             });
+           })
+      .def("bayes",
+           [](const Moments& self, const py::tuple& prior, py::handle options) {
+             return released([&, belief = to_prior(prior), settings = to_options(options)] {
+               return self.bayes(belief, settings);
+             });
+           })
+      .def("extended", [](const Moments& self) { return self.precision() == Precision::extended; })
+      .def("count", &Moments::count)
+      .def("total_weight", &Moments::total_weight)
+      .def("x_mean", &Moments::x_mean)
+      .def("y_mean", &Moments::y_mean)
+      .def("xx", &Moments::xx)
+      .def("xy", &Moments::xy)
+      .def("yy", &Moments::yy)
+      .def("state", &Moments::state)
+      .def("restore", &Moments::restore);
+}
+
+}  // namespace gramfit::python

@@ -1,0 +1,66 @@
+"""Linear basis-function regression at the speed of the normal equations, with more digits than QR.
+
+The submodules ``reference``, ``plot``, ``sklearn`` and ``dask`` load on first use.
+"""
+
+import importlib as _importlib
+import types as _types
+
+from ._bases import (
+    Basis,
+    BSpline,
+    Constant,
+    Custom,
+    Fourier,
+    Gaussian,
+    Linear,
+    Polynomial,
+    Sigmoid,
+)
+from ._config import get_cmake_dir, get_include, show_config
+from ._core import version as __version__
+from ._estimators import bayes, difference_penalty, gram, least_squares, ridge, ridge_cv
+from ._fits import Fit, Report, RidgeCVFit, RidgeFit
+from ._inference import LeastSquaresFit, Posterior
+from ._moments import Moments
+from ._moons import decision_line, halfmoon
+from ._warnings import AccuracyWarning, RankWarning
+
+__all__ = [
+    "AccuracyWarning",
+    "BSpline",
+    "Basis",
+    "Constant",
+    "Custom",
+    "Fit",
+    "Fourier",
+    "Gaussian",
+    "LeastSquaresFit",
+    "Linear",
+    "Moments",
+    "Polynomial",
+    "Posterior",
+    "RankWarning",
+    "Report",
+    "RidgeCVFit",
+    "RidgeFit",
+    "Sigmoid",
+    "__version__",
+    "bayes",
+    "decision_line",
+    "difference_penalty",
+    "get_cmake_dir",
+    "get_include",
+    "gram",
+    "halfmoon",
+    "least_squares",
+    "ridge",
+    "ridge_cv",
+    "show_config",
+]
+
+
+def __getattr__(name: str) -> _types.ModuleType:
+    if name in ("reference", "plot", "sklearn", "dask"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,96 @@
+"""Turns what people pass into arrays and numbers that the kernel reads in place."""
+
+import numbers
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[np.float64]
+# A float for a 1-D y, and an array of K values for a 2-D one.
+PerTarget: TypeAlias = Any
+
+NUMERIC = "fiub"
+
+
+def as_array(value: Any, name: str) -> NDArray[Any]:
+    """Return real numbers in any layout, copying only what is not yet an array of them."""
+    if hasattr(value, "toarray") and hasattr(value, "nnz"):
+        raise TypeError(f"{name} is a sparse matrix, which is not supported; use {name}.toarray()")
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        row = np.unravel_index(np.argmax(value.mask), value.shape or (1,))[0]
+        raise ValueError(
+            f"{name} has a masked entry at row {row}; drop the rows under the mask, or fill them"
+        )
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged; give rows of equal length") from error
+    if array.dtype.kind == "O":
+        for item in array.flat:
+            if isinstance(item, complex) or not isinstance(item, numbers.Number | np.bool_):
+                raise TypeError(f"{name} holds {item!r:.60}; give real numbers only")
+        return array.astype(np.float64)
+    if array.dtype.kind not in NUMERIC:
+        kind = {"c": "complex", "U": "text", "S": "text", "T": "text"}.get(array.dtype.kind, "such")
+        raise TypeError(f"{name} has dtype {array.dtype}; convert {kind} data to real numbers")
+    return array
+
+
+def as_matrix(value: Any, name: str) -> NDArray[Any]:
+    """The same, for one or two dimensions."""
+    array = as_array(value, name)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} has shape {array.shape}; give a 1-D or 2-D array")
+    return array
+
+
+def as_floats(value: Any, name: str) -> list[float]:
+    """One number, or a flat list of them."""
+    array = as_array(value, name)
+    if array.ndim > 1 or array.size == 0:
+        raise ValueError(f"{name} has shape {array.shape}; give a number or a 1-D list of them")
+    return [float(item) for item in array.flat]
+
+
+def as_float(value: Any, name: str) -> float:
+    array = as_array(value, name)
+    if array.ndim != 0:
+        raise ValueError(f"{name} has shape {array.shape}; give one number")
+    return float(array)
+
+
+def as_whole(value: Any, name: str, least: int = -(2**31), most: int = 2**31 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} is {value!r}; give a whole number")
+    number: Any = value
+    if not least <= number <= most or number != int(number):
+        limit = f" from {least} to {most}" if least >= 0 else " of a sensible size"
+        raise ValueError(f"{name} is {value}; give a whole number{limit}")
+    return int(number)
+
+
+def as_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} is {value!r}; give True or False")
+    return bool(value)
+
+
+def as_seed(value: Any) -> int:
+    if value is None:
+        return int(np.random.SeedSequence().generate_state(1, np.uint64)[0])
+    return as_whole(value, "seed", 0, 2**64 - 1)
+
+
+def read_only(values: Any) -> Array:
+    array = np.asarray(values, dtype=np.float64)
+    array.flags.writeable = False
+    return array
+
+
+def per_target(values: Any, flat: bool) -> PerTarget:
+    """Present a result whose last axis is the targets, without that axis if y was 1-D."""
+    array = read_only(values)
+    if not flat:
+        return array
+    return float(array[0]) if array.ndim == 1 else array[..., 0]

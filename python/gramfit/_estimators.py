@@ -1,0 +1,227 @@
+"""The estimators on data in memory."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import _core, _options
+from ._arrays import Array, as_floats, as_whole
+from ._bases import Basis
+from ._data import read, require_aligned
+from ._fits import Context, Fit, RidgeCVFit, RidgeFit
+from ._inference import LeastSquaresFit, Posterior
+from ._options import Precision
+
+F = TypeVar("F", bound=Fit)
+
+
+def estimate(
+    result: type[F],
+    kernel: Callable[..., _core.Fit],
+    X: Any,
+    y: Any,
+    arguments: tuple[Any, ...],
+    basis: Basis | None = None,
+    intercept: bool | None = None,
+    weights: Any = None,
+    precision: str = "auto",
+    threads: int | None = None,
+    penalty: Any = None,
+) -> F:
+    inputs, names, _ = read(X, "X")
+    targets, target_names, flat = read(y, "y")
+    if type(y) is not np.ndarray or weights is not None:
+        require_aligned(X, y=y, weights=weights)
+    options = _options.options(names, basis, intercept, weights, precision, threads, penalty)
+    core = kernel(inputs, targets, *arguments, options)
+    return result._of(core, Context(basis, names, target_names, flat, False))._checked()
+
+
+def least_squares(
+    X: Any,
+    y: Any,
+    *,
+    basis: Basis | None = None,
+    intercept: bool | None = None,
+    weights: Any = None,
+    precision: Precision = "auto",
+    threads: int | None = None,
+) -> LeastSquaresFit:
+    """Fit by maximum likelihood: minimise Σ weightᵢ·rᵢ².
+
+    Parameters
+    ----------
+    X : array or data frame, shape (N, D) or (N,)
+        Read in place, in any real type and layout.
+    y : array, series or data frame, shape (N,) or (N, K)
+        A 2-D ``y`` adds a last axis K to every result.
+    basis : Basis, optional
+        Turns the D columns into M features. The default is the columns themselves.
+    intercept : bool, optional
+        Whether to fit an unpenalised intercept. The default is yes, unless the basis holds
+        `Constant`.
+    weights : array, shape (N,), optional
+        Each scales a row's precision. A row of weight 0 is absent.
+    precision : {"auto", "double", "extended"}
+        "auto" spends what the problem needs to keep 11 digits. "double" makes one pass and warns
+        if that falls short. "extended" starts in double-double.
+    threads : int, optional
+        The most to use. The default follows the CPU affinity and ``OMP_NUM_THREADS``. The result
+        does not depend on it.
+
+    Warns
+    -----
+    RankWarning
+        If features depend on each other. The answer is then the one of least norm.
+    AccuracyWarning
+        If the coefficients may have fewer than 11 correct digits.
+
+    Examples
+    --------
+    >>> fit = gf.least_squares([2021, 2022, 2023, 2024], [1.0, 3.0, 4.0, 7.0])
+    >>> fit.coef, round(fit.r2, 3)
+    (array([1.9]), 0.963)
+    """
+    common = basis, intercept, weights, precision, threads
+    return estimate(LeastSquaresFit, _core.least_squares, X, y, (), *common)
+
+
+def ridge(
+    X: Any,
+    y: Any,
+    lam: Any = 1.0,
+    *,
+    penalty: Any = None,
+    basis: Basis | None = None,
+    intercept: bool | None = None,
+    weights: Any = None,
+    precision: Precision = "auto",
+    threads: int | None = None,
+) -> RidgeFit:
+    """Fit by regularized least squares: minimise Σ weightᵢ·rᵢ² + λ·wᵀPw.
+
+    The other arguments, and the warnings, are those of `least_squares`.
+
+    Parameters
+    ----------
+    lam : float, or one for each target
+        λ, from 0 to infinity. At infinity the fit is least squares within P's null space.
+    penalty : array, shape (M,) or (M, M), optional
+        P: its diagonal, where 0 leaves a weight free, or a positive semi-definite matrix. The
+        default is the identity.
+
+    Examples
+    --------
+    >>> gf.ridge([-1, 0, 1], [0.0, 1.0, 2.0], lam=2.0).coef
+    array([0.5])
+    """
+    lams = (lam,) if type(lam) is float else as_floats(lam, "lam")
+    common = basis, intercept, weights, precision, threads, penalty
+    return estimate(RidgeFit, _core.ridge, X, y, (lams,), *common)
+
+
+def ridge_cv(
+    X: Any,
+    y: Any,
+    lams: Any = None,
+    *,
+    cv: Any = "loo",
+    per_target: bool = False,
+    penalty: Any = None,
+    basis: Basis | None = None,
+    intercept: bool | None = None,
+    weights: Any = None,
+    precision: Precision = "auto",
+    threads: int | None = None,
+) -> RidgeCVFit:
+    """Fit `ridge` at the λ with the least held-out squared error. Ties take the larger λ.
+
+    Parameters
+    ----------
+    lams : array, shape (L,), optional
+        The candidates; an optimum at their edge warns. By default the range is found from the
+        spectrum and the optimum is refined.
+    cv : "loo", "gcv", int, or array of shape (N,)
+        Exact leave-one-out, generalized cross-validation, that many contiguous folds, or each
+        row's fold. Folds take memory in proportion to folds × M².
+    per_target : bool
+        Choose a λ for each target, instead of the one that minimises their mean score.
+
+    Examples
+    --------
+    >>> X, t = gf.halfmoon(seed=0)
+    >>> fit = gf.ridge_cv(X, t, [0.0, 10.0, 1e6], cv="gcv")
+    >>> fit.lam, fit.path.shape
+    (10.0, (3, 2))
+    """
+    require_aligned(X, cv=cv)
+    search = _options.search(lams, cv, per_target)
+    common = basis, intercept, weights, precision, threads, penalty
+    return estimate(RidgeCVFit, _core.ridge_cv, X, y, (search,), *common)
+
+
+def bayes(
+    X: Any,
+    y: Any,
+    *,
+    noise_var: Any = None,
+    prior_var: Any = None,
+    prior_mean: Any = None,
+    penalty: Any = None,
+    basis: Basis | None = None,
+    intercept: bool | None = None,
+    weights: Any = None,
+    precision: Precision = "auto",
+    threads: int | None = None,
+) -> Posterior:
+    """Return the Gaussian posterior under the prior precision P / ``prior_var``.
+
+    The intercept and P's null space have flat priors of density 1. The other arguments are those
+    of `ridge`.
+
+    Parameters
+    ----------
+    noise_var, prior_var : float, or one for each target, optional
+        σ² and σ_w². One left as None is set at the global maximum of the evidence.
+    prior_mean : float or array of shape (M,) or (M, K), optional
+        The default is 0.
+
+    Examples
+    --------
+    >>> fit = gf.bayes([-1, 0, 1], [0.0, 1.0, 2.0], noise_var=1.0, prior_var=0.5)
+    >>> fit.coef, fit.stderr
+    (array([0.5]), array([0.5]))
+    """
+    prior = _options.prior(noise_var, prior_var, prior_mean)
+    common = basis, intercept, weights, precision, threads, penalty
+    return estimate(Posterior, _core.bayes, X, y, (prior,), *common)
+
+
+def gram(
+    X: Any, *, basis: Basis | None = None, weights: Any = None, threads: int | None = None
+) -> Array:
+    """Return ΦᵀWΦ, full and symmetric, without forming Φ.
+
+    Examples
+    --------
+    >>> gf.gram([[1, 2], [3, 4]])
+    array([[10., 14.],
+           [14., 20.]])
+    """
+    inputs, names, _ = read(X, "X")
+    require_aligned(X, weights=weights)
+    return _core.gram(inputs, _options.options(names, basis, weights=weights, threads=threads))
+
+
+def difference_penalty(m: int, order: int = 2) -> Array:
+    """Return DᵀD, shape (m, m), where D takes differences of this order: a P-spline's penalty.
+
+    Examples
+    --------
+    >>> gf.difference_penalty(3, order=1)
+    array([[ 1., -1.,  0.],
+           [-1.,  2., -1.],
+           [ 0., -1.,  1.]])
+    """
+    return _core.difference_penalty(as_whole(m, "m", 1), as_whole(order, "order"))

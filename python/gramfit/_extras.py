@@ -1,0 +1,15 @@
+"""Imports that need an optional extra."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(
+            f"gramfit.{extra} needs a package that is missing ({error}); install it with "
+            f"pip install 'gramfit[{extra}]', or pip install '.[{extra}]' in a checkout"
+        ) from error

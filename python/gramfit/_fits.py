@@ -1,0 +1,225 @@
+"""What every fit has, and the results of ridge regression."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+from . import _core
+from ._arrays import Array, PerTarget, per_target, read_only
+from ._bases import Basis
+from ._data import Names, read
+from ._versions import FORMAT_VERSION, require_known
+from ._warnings import warn, warn_of_coefficients, warn_of_rss
+
+
+@dataclass(frozen=True)
+class Report:
+    """What ran, and how far the answer can be trusted. The values may change between releases.
+
+    Attributes
+    ----------
+    rank : int
+        Of the centred system that was solved, penalty included.
+    condition : float
+        An estimate for the centred, scaled Φ with the penalty stacked below it.
+    precision : str
+        Of the Gram matrix: "single", "double" or "extended".
+    refinements : int
+        Passes that corrected the answer against the data.
+    isa : str
+        The instruction set.
+    threads : int
+        The most that ran at once.
+    error : float
+        The estimated relative error of the coefficients.
+    """
+
+    rank: int
+    condition: float
+    precision: str
+    refinements: int
+    isa: str
+    threads: int
+    error: float
+
+
+class Context(NamedTuple):
+    """What Python knows about a fit's inputs and the kernel does not."""
+
+    basis: Basis | None
+    names: Names
+    target_names: Names
+    flat: bool  # y was one-dimensional.
+    streamed: bool
+
+
+class Fit:
+    """The result of any estimator. Fits are immutable and picklable, and keep none of the data.
+
+    Shapes are given for a 1-D ``y``. A 2-D ``y`` adds a last axis of K targets to each result.
+    """
+
+    _core_type: ClassVar[type[Any]]
+    # The kernel's fields that a pickle holds.
+    _stored: ClassVar[tuple[str, ...]] = (
+        *("coef", "intercept", "rss", "has_intercept", "anchor", "level", "inputs", "widths"),
+        *("rank", "condition", "precision", "refinements", "isa", "threads"),
+        *("error", "rss_error", "dependent"),
+    )
+    _core: Any
+    _context: Context
+
+    def __init__(self) -> None:
+        raise TypeError("fits come from the estimators, such as gf.ridge")
+
+    @classmethod
+    def _of(cls, core: _core.Fit, context: Context) -> Self:
+        fit = object.__new__(cls)
+        fit.__dict__.update(_core=core, _context=context)
+        return fit
+
+    def _checked(self) -> Self:
+        if not self._core.clean():
+            warn_of_coefficients(self._core, self.feature_names, self._context.streamed)
+        return self
+
+    def _present(self, values: Any) -> PerTarget:
+        return per_target(values, self._context.flat)
+
+    def _inputs(self, X: Any) -> Any:
+        return read(X, "X", self._context.names)[0]
+
+    def _rows(self, values: Array) -> Array:
+        return values[:, 0] if self._context.flat else values
+
+    @cached_property
+    def coef(self) -> Array:
+        """The weights w, shape (M,)."""
+        coef: Array = self._present(self._core.coef)
+        return coef
+
+    @cached_property
+    def intercept(self) -> PerTarget:
+        """The unpenalised intercept, or 0 if none was fitted."""
+        return self._present(self._core.intercept)
+
+    @property
+    def rss(self) -> PerTarget:
+        """The weighted sum of squared residuals."""
+        return self._present(self._core.rss)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """A name for each of the M weights."""
+        names: list[str] = self._core.feature_names(self._context.names or ())
+        return names
+
+    @cached_property
+    def report(self) -> Report:
+        """What ran."""
+        return Report(*(getattr(self._core, name) for name in Report.__dataclass_fields__))
+
+    def predict(self, X: Any) -> Array:
+        """Return the fitted values at new rows, shape (N,). A frame's columns are found by name."""
+        return self._rows(self._core.predict(self._inputs(X)))
+
+    def _headline(self) -> dict[str, Any]:
+        return {}
+
+    def __repr__(self) -> str:
+        parts = [f"features={len(self.coef)}"]
+        if self._context.flat:
+            parts += [f"{name}={value:.4g}" for name, value in self._headline().items()]
+        else:
+            parts.append(f"targets={self.coef.shape[1]}")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a fit cannot be changed, so {name} cannot be set")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"a fit cannot be changed, so {name} cannot be deleted")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = {name: getattr(self._core, name) for name in self._stored}
+        return _unpickle, (FORMAT_VERSION, type(self).__name__, self._context._asdict(), fields)
+
+
+class RidgeFit(Fit):
+    """The result of `ridge`."""
+
+    _core_type: ClassVar[type[Any]] = _core.RidgeFit
+    _stored: ClassVar[tuple[str, ...]] = (*Fit._stored, "lam")
+
+    @property
+    def lam(self) -> PerTarget:
+        """The strength λ of the penalty."""
+        return self._present(self._core.lam)
+
+    @property
+    def rss(self) -> PerTarget:
+        """The weighted sum of squared residuals."""
+        # Nothing else in a ridge fit rests on it, so only those who ask for it need the warning.
+        warn_of_rss(self._core, self._context.streamed)
+        return super().rss
+
+    def _headline(self) -> dict[str, Any]:
+        return {"lam": self.lam}
+
+
+class RidgeCVFit(RidgeFit):
+    """The result of `ridge_cv`: the fit at the best λ, and all L candidates."""
+
+    _core_type = _core.RidgeCVFit
+    _stored = (*RidgeFit._stored, "lams", "scores", "path", "intercept_path", "effective_df")
+
+    def _checked(self) -> Self:
+        if self._core.at_edge:
+            warn(
+                f"the best lam, {self.lam}, is at the edge of lams; "
+                "widen the grid, or pass lams=None to search the whole range",
+                UserWarning,
+            )
+        return super()._checked()
+
+    @cached_property
+    def lams(self) -> Array:
+        """The candidates, shape (L,): in the caller's order, or rising if they were found."""
+        return read_only(self._core.lams)
+
+    @cached_property
+    def scores(self) -> Array:
+        """The weighted mean squared error of held-out rows for each candidate, shape (L,)."""
+        scores: Array = self._present(self._core.scores)
+        return scores
+
+    @cached_property
+    def path(self) -> Array:
+        """The weights for each candidate, shape (L, M)."""
+        shape = len(self.lams), len(self.coef), len(self._core.lam)
+        path: Array = self._present(self._core.path.reshape(shape))
+        return path
+
+    @cached_property
+    def intercept_path(self) -> Array:
+        """The intercept for each candidate, shape (L,)."""
+        path: Array = self._present(self._core.intercept_path)
+        return path
+
+    @cached_property
+    def effective_df(self) -> Array:
+        """The trace of the hat matrix, intercept included, for each candidate: always (L,)."""
+        return read_only(self._core.effective_df)
+
+
+def _unpickle(version: int, kind: str, known: dict[str, Any], fields: dict[str, Any]) -> Fit:
+    import gramfit
+
+    require_known(version, "the pickled fit")
+    cls: type[Fit] = getattr(gramfit, kind)
+    core, context = cls._core_type(), Context(**known)
+    for name in cls._stored:
+        setattr(core, name, fields[name])
+    if context.basis is not None:
+        core.basis = context.basis._bind(context.names)
+    return cls._of(core, context)

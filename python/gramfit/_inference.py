@@ -1,0 +1,169 @@
+"""Fits whose weights have a distribution: least squares and the posterior."""
+
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from . import _core
+from ._arrays import Array, PerTarget, as_flag, as_float, as_seed, as_whole, read_only
+from ._fits import Fit
+from ._summary import Summary, summarise
+from ._warnings import warn_of_rss
+
+
+class _GaussianFit(Fit):
+    _stored: ClassVar[tuple[str, ...]] = (
+        *Fit._stored,
+        *("noise_var", "root", "deviation", "mean_offset", "total_weight", "intercept_defined"),
+        *("map", "spanned", "prior_scale", "prior_deviation"),
+    )
+
+    def _checked(self) -> Self:
+        warn_of_rss(self._core, self._context.streamed)
+        return super()._checked()
+
+    def _around(self, centre: Array, deviation: Array, level: float) -> tuple[Array, Array]:
+        from scipy import special
+
+        level = as_float(level, "level")
+        if not 0 < level < 1:
+            raise ValueError(f"level is {level}; it must be between 0 and 1")
+        tail, df = (1 - level) / 2, getattr(self, "df_resid", None)
+        half = -(special.ndtri(tail) if df is None else special.stdtrit(df, tail)) * deviation
+        return centre - half, centre + half
+
+    @property
+    def noise_var(self) -> PerTarget:
+        """The variance σ² of an observation of weight 1. For least squares, RSS / df_resid."""
+        return self._present(self._core.noise_var)
+
+    @cached_property
+    def cov(self) -> Array:
+        """The covariance of ``coef``, shape (M, M)."""
+        each = [self._core.cov(k) for k in range(len(self._core.noise_var))]
+        return read_only(each[0] if self._context.flat else np.stack(each, axis=-1))
+
+    @cached_property
+    def stderr(self) -> Array:
+        """The standard deviation of each weight, shape (M,). NaN for a dependent column."""
+        stderr: Array = self._present(self._core.standard_error())
+        return stderr
+
+    @cached_property
+    def intercept_stderr(self) -> PerTarget:
+        """The standard deviation of the intercept."""
+        return self._present(self._core.intercept_standard_error())
+
+    @cached_property
+    def intercept_cov(self) -> Array:
+        """The covariance of the intercept with each weight, shape (M,)."""
+        cov: Array = self._present(self._core.intercept_cov())
+        return cov
+
+    def predict_std(self, X: Any, *, noise: bool = True) -> Array:
+        """Return the standard deviation of a new observation, or with no ``noise`` of the curve."""
+        return self._rows(self._core.predict_std(self._inputs(X), as_flag(noise, "noise")))
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, noise: bool = True
+    ) -> tuple[Array, Array]:
+        """Return (lower, upper) for a new observation, or with no ``noise`` for the curve."""
+        return self._around(self.predict(X), self.predict_std(X, noise=noise), level)
+
+
+class LeastSquaresFit(_GaussianFit):
+    """The result of `least_squares`. What is undefined is NaN, and `summary` says why."""
+
+    _core_type = _core.LeastSquaresFit
+    _stored = (
+        *_GaussianFit._stored,
+        *("count", "df_resid", "noise_var_ml", "r2", "log_likelihood", "aic", "bic"),
+    )
+
+    @property
+    def df_resid(self) -> float:
+        """Rows of positive weight, less the rank and the intercept."""
+        return float(self._core.df_resid)
+
+    @property
+    def noise_var_ml(self) -> PerTarget:
+        """The maximum-likelihood variance, RSS / N."""
+        return self._present(self._core.noise_var_ml)
+
+    @property
+    def r2(self) -> PerTarget:
+        """The share of variance explained; uncentred if the model cannot express a constant."""
+        return self._present(self._core.r2)
+
+    @property
+    def log_likelihood(self) -> PerTarget:
+        """At the maximum, as in statsmodels' WLS. It is infinite for a perfect fit."""
+        return self._present(self._core.log_likelihood)
+
+    @property
+    def aic(self) -> PerTarget:
+        """Akaike's criterion, counting the rank and the intercept as parameters."""
+        return self._present(self._core.aic)
+
+    @property
+    def bic(self) -> PerTarget:
+        """The Bayesian criterion, counting the same."""
+        return self._present(self._core.bic)
+
+    def _two_sided(self, estimate: Any, stderr: Any) -> Any:
+        from scipy import special
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * special.stdtr(self.df_resid, -np.abs(np.divide(estimate, stderr)))
+
+    @cached_property
+    def pvalues(self) -> Array:
+        """The two-sided t test that each weight is 0, shape (M,)."""
+        return read_only(self._two_sided(self.coef, self.stderr))
+
+    @property
+    def intercept_pvalue(self) -> PerTarget:
+        """The same for the intercept."""
+        return self._present(np.atleast_1d(self._two_sided(self.intercept, self.intercept_stderr)))
+
+    def conf_int(self, level: float = 0.95) -> tuple[Array, Array]:
+        """Return (lower, upper) for the weights."""
+        return self._around(self.coef, self.stderr, level)
+
+    def summary(self) -> Summary:
+        """Return the table of coefficients and statistics: text, which a notebook shows as HTML."""
+        return summarise(self)
+
+    def _headline(self) -> dict[str, Any]:
+        return {"r2": self.r2, "noise_var": self.noise_var}
+
+
+class Posterior(_GaussianFit):
+    """The result of `bayes`: ``coef`` is the posterior mean, which is also the MAP estimate."""
+
+    _core_type = _core.Posterior
+    _stored = (*_GaussianFit._stored, "prior_var", "lam", "log_evidence")
+
+    @property
+    def prior_var(self) -> PerTarget:
+        """The prior's variance σ_w². It is 0 if the evidence finds no signal."""
+        return self._present(self._core.prior_var)
+
+    @property
+    def lam(self) -> PerTarget:
+        """``noise_var / prior_var``: the λ at which `ridge` gives the same weights."""
+        return self._present(self._core.lam)
+
+    @property
+    def log_evidence(self) -> PerTarget:
+        """The log marginal likelihood. It is infinite for a perfect fit."""
+        return self._present(self._core.log_evidence)
+
+    def sample(self, n: int, seed: int | None = None) -> tuple[Array, Array]:
+        """Draw from the posterior: weights of shape (n, M), and intercepts of shape (n,)."""
+        coefs, intercepts = self._core.sample(as_whole(n, "n", 0), as_seed(seed))
+        return coefs.reshape(len(coefs), *self.coef.shape), self._rows(intercepts)
+
+    def _headline(self) -> dict[str, Any]:
+        return {"noise_var": self.noise_var, "prior_var": self.prior_var}

@@ -1,0 +1,302 @@
+"""Sums that stand in for data too large for memory."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from . import _core, _options
+from ._arrays import Array, PerTarget, as_float, as_floats, per_target, read_only
+from ._bases import Basis, Linear, check_basis
+from ._data import Names, read, require_aligned
+from ._estimators import F
+from ._fits import Context, RidgeCVFit, RidgeFit
+from ._inference import LeastSquaresFit, Posterior
+from ._versions import FORMAT_VERSION, require_known
+
+STORED = (
+    "inputs",
+    "widths",
+    "count",
+    "log_weight",
+    "error",
+    "unit",
+    "weight",
+    "mean",
+    "xx",
+    "xy",
+    "yy",
+)
+
+
+class Moments:
+    """All that a fit needs to know of its data, in a size that does not grow with the rows.
+
+    Feed it chunks with `update`, merge with ``+`` or ``sum``, and fit at any time. Its methods may
+    be called from several threads, and one that fails changes nothing.
+
+    Parameters
+    ----------
+    basis : Basis, optional
+    precision : {"double", "extended"}
+        Moments cannot revisit their data. In "double", a fit that would lose digits warns.
+
+    Examples
+    --------
+    >>> moments = gf.Moments()
+    >>> moments.update([0, 1], [1.0, 2.0])
+    >>> moments.update([2, 3], [4.0, 5.0])
+    >>> moments.least_squares().coef
+    array([1.4])
+    """
+
+    def __init__(
+        self, basis: Basis | None = None, precision: Literal["double", "extended"] = "double"
+    ) -> None:
+        if precision not in ("double", "extended"):
+            raise ValueError(f"precision is {precision!r}; choose 'double' or 'extended'")
+        self._basis = check_basis(basis) or Linear()
+        self._lock = threading.RLock()
+        # The first rows fix the context, and with it the basis's columns.
+        self._core = _core.Moments(_core.Basis.linear(), precision == "extended")
+        self._context: Context | None = None
+
+    def _start(self, names: Names) -> _core.Moments:
+        return _core.Moments(self._basis._bind(names), self._core.extended())
+
+    def update(self, X: Any, y: Any, weights: Any = None, *, threads: int | None = None) -> None:
+        """Add a chunk of rows, which may be empty. A frame's columns are matched by name."""
+        if type(y) is not np.ndarray or weights is not None:
+            require_aligned(X, y=y, weights=weights)
+        plain = weights is None and threads is None
+        options = None if plain else _options.options(weights=weights, threads=threads)
+        with self._lock:
+            known = self._context
+            if known is not None:
+                targets, _, flat = read(y, "y", None if known.flat else known.target_names, True)
+                if flat != known.flat and len(y) > 0:
+                    raise ValueError(_mixed_dimensions(known.flat))
+                self._core.update(read(X, "X", known.names, True)[0], targets, options)
+                return
+            inputs, names, _ = read(X, "X")
+            targets, target_names, flat = read(y, "y")
+            core = self._start(names)
+            core.update(inputs, targets, options)
+            if core.y_mean():
+                context = Context(self._basis, names, target_names, flat, True)
+                self._core, self._context = core, context
+
+    def decay(self, factor: float) -> None:
+        """Scale the weight and count of every row so far by ``factor``, above 0 and at most 1."""
+        with self._lock:
+            self._core.decay(as_float(factor, "the decay factor"))
+
+    def copy(self) -> Self:
+        """Return an independent copy."""
+        twin = type(self)(self._basis)
+        with self._lock:
+            twin._core, twin._context = self._core.copy(), self._context
+        return twin
+
+    def __add__(self, other: "Moments") -> Self:
+        if not isinstance(other, Moments):
+            return NotImplemented
+        total, more = self.copy(), other.copy()
+        known = total._context or more._context
+        if total._context and more._context:
+            _require_alike(total._context, more._context)
+        if known is None:
+            same = total._basis == more._basis
+        else:
+            same = total._basis._bind(known.names).same(more._basis._bind(known.names))
+        if not same:
+            raise ValueError(
+                f"the moments have the bases {total._basis!r} and {more._basis!r}; "
+                "merge only moments of the same basis"
+            )
+        if known is not None and total._context is None:
+            total._core, total._context = more._core, known
+        elif more._context is not None:
+            total._core.add(more._core)
+        return total
+
+    def __radd__(self, other: int) -> Self:
+        return self.copy() if isinstance(other, int) and other == 0 else NotImplemented
+
+    def _fit(self, result: type[F], kernel: Callable[..., _core.Fit], *arguments: Any) -> F:
+        with self._lock:
+            core = kernel(self._core, *arguments)
+            assert self._context is not None, "the kernel refuses empty moments"
+            fit = result._of(core, self._context)
+        return fit._checked()
+
+    def least_squares(
+        self, *, intercept: bool | None = None, threads: int | None = None
+    ) -> LeastSquaresFit:
+        """Fit as `least_squares` does."""
+        options = _options.options(intercept=intercept, threads=threads)
+        return self._fit(LeastSquaresFit, _core.Moments.least_squares, options)
+
+    def ridge(
+        self,
+        lam: Any = 1.0,
+        *,
+        penalty: Any = None,
+        intercept: bool | None = None,
+        threads: int | None = None,
+    ) -> RidgeFit:
+        """Fit as `ridge` does."""
+        options = _options.options(intercept=intercept, threads=threads, penalty=penalty)
+        return self._fit(RidgeFit, _core.Moments.ridge, as_floats(lam, "lam"), options)
+
+    def ridge_cv(
+        self,
+        lams: Any = None,
+        *,
+        per_target: bool = False,
+        penalty: Any = None,
+        intercept: bool | None = None,
+        threads: int | None = None,
+    ) -> RidgeCVFit:
+        """Fit as `ridge_cv` does with ``cv="gcv"``."""
+        options = _options.options(intercept=intercept, threads=threads, penalty=penalty)
+        search = _options.search(lams, "gcv", per_target)
+        return self._fit(RidgeCVFit, _core.Moments.ridge_cv, search, options)
+
+    def bayes(
+        self,
+        *,
+        noise_var: Any = None,
+        prior_var: Any = None,
+        prior_mean: Any = None,
+        penalty: Any = None,
+        intercept: bool | None = None,
+        threads: int | None = None,
+    ) -> Posterior:
+        """Fit as `bayes` does."""
+        options = _options.options(intercept=intercept, threads=threads, penalty=penalty)
+        prior = _options.prior(noise_var, prior_var, prior_mean)
+        return self._fit(Posterior, _core.Moments.bayes, prior, options)
+
+    def _get(self, name: str, targets: bool = False) -> Any:
+        with self._lock:
+            values = getattr(self._core, name)()
+            flat = targets and self._context is not None and self._context.flat
+        return values if isinstance(values, float) else per_target(values, flat)
+
+    @property
+    def count(self) -> float:
+        """The rows of positive weight, less what has decayed."""
+        return float(self._get("count"))
+
+    @property
+    def total_weight(self) -> float:
+        """The sum of their weights."""
+        return float(self._get("total_weight"))
+
+    @property
+    def x_mean(self) -> Array:
+        """The weighted mean of each feature, shape (M,)."""
+        return read_only(self._get("x_mean"))
+
+    @property
+    def y_mean(self) -> PerTarget:
+        """The weighted mean of each target."""
+        return self._get("y_mean", targets=True)
+
+    @property
+    def xx(self) -> Array:
+        """The centred ΦᵀWΦ, shape (M, M)."""
+        return read_only(self._get("xx"))
+
+    @property
+    def xy(self) -> Array:
+        """The centred ΦᵀWt, shape (M,) or (M, K)."""
+        return read_only(self._get("xy", targets=True))
+
+    @property
+    def yy(self) -> PerTarget:
+        """The centred weighted sum of squares of each target."""
+        return self._get("yy", targets=True)
+
+    def _export(self) -> tuple[Basis, dict[str, Any], dict[str, Any]]:
+        with self._lock:
+            state, known, extended = self._core.state(), self._context, self._core.extended()
+        header = {
+            "precision": "extended" if extended else "double",
+            "names": known and known.names,
+            "target_names": known and known.target_names,
+            "flat": bool(known and known.flat),
+        }
+        return self._basis, header, {name: getattr(state, name) for name in STORED}
+
+    @classmethod
+    def _restore(cls, basis: Basis, header: dict[str, Any], fields: dict[str, Any]) -> Self:
+        moments, state = cls(basis, header["precision"]), _core.MomentsState()
+        for name in STORED:
+            setattr(state, name, fields[name])
+        if fields["inputs"] == 0:
+            return moments
+        names, target_names = (
+            None if header[key] is None else tuple(map(str, header[key]))
+            for key in ("names", "target_names")
+        )
+        targets = len(fields["yy"])
+        if (
+            (names is not None and len(names) != fields["inputs"])
+            or (target_names is not None and len(target_names) != targets)
+            or (header["flat"] and targets != 1)
+        ):
+            raise ValueError("the names do not suit the shapes")
+        moments._core = moments._start(names)
+        moments._core.restore(state)
+        moments._context = Context(basis, names, target_names, bool(header["flat"]), True)
+        return moments
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a versioned ``.npz`` at exactly this path. The old file stays until it is whole."""
+        from ._files import write
+
+        write(path, *self._export())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` wrote, bit for bit. A damaged, foreign or newer file is a ValueError."""
+        from ._files import read_file
+
+        return read_file(path, cls._restore)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (FORMAT_VERSION, *self._export())
+
+    def __repr__(self) -> str:
+        precision = "extended" if self._core.extended() else "double"
+        return f"Moments({self._basis!r}, precision={precision!r}, count={self.count:.10g})"
+
+
+def _mixed_dimensions(flat: bool) -> str:
+    first, then = ("1-D", "2-D") if flat else ("2-D", "1-D")
+    return f"y was {first} and is now {then}; give the targets the same shape throughout"
+
+
+def _require_alike(left: Context, right: Context) -> None:
+    if left.flat != right.flat:
+        raise ValueError(_mixed_dimensions(left.flat))
+    pairs = [("column", left.names, right.names)]
+    if not left.flat:
+        pairs.append(("target", left.target_names, right.target_names))
+    for what, ours, theirs in pairs:
+        if ours != theirs:
+            raise ValueError(
+                f"the moments have the {what} names {ours} and {theirs}; "
+                "merge only moments of the same columns, in the same order"
+            )
+
+
+def _unpickle(
+    version: int, basis: Basis, header: dict[str, Any], fields: dict[str, Any]
+) -> Moments:
+    require_known(version, "the pickled Moments")
+    return Moments._restore(basis, header, fields)

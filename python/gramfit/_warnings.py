@@ -1,0 +1,77 @@
+"""What is said about a fit that is not the plain, unique and accurate answer."""
+
+import math
+import sys
+import warnings
+from collections.abc import Sequence
+
+from . import _core
+
+_MOST_NAMED = 12
+_MOST_RSS_ERROR = 1e-6
+
+
+class AccuracyWarning(UserWarning):
+    """The answer may have fewer correct digits than promised. The message says what to do."""
+
+
+class RankWarning(UserWarning):
+    """Some features depend on each other, so the answer is the one of least norm."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Point at the first caller outside the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gramfit."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(repr, names[:_MOST_NAMED])) + more
+
+
+def _digits(error: float) -> int:
+    return max(0, math.floor(-math.log10(error)))
+
+
+def _cure(core: _core.Fit, streamed: bool) -> str:
+    if core.precision == "extended":
+        return "remove nearly dependent columns, rescale the inputs of a basis, or add a penalty"
+    if streamed:
+        return 'accumulate with gf.Moments(precision="extended")'
+    return 'use precision="auto" or "extended"'
+
+
+def warn_of_coefficients(core: _core.Fit, names: Sequence[str], streamed: bool) -> None:
+    if dependent := core.dependent:
+        doubt = (
+            ""
+            if core.precision == "extended"
+            else (
+                f" Sums in double cannot tell this from near dependence; {_cure(core, streamed)} to be sure."
+            )
+        )
+        warn(
+            f"the columns {listing([names[j] for j in dependent])} are linearly dependent or "
+            f"constant (rank {core.rank} of {len(names)}), so this is the solution of least norm; "
+            f"drop a column or add a penalty.{doubt}",
+            RankWarning,
+        )
+    if not core.accurate():
+        warn(
+            f"the coefficients may have only {_digits(core.error)} correct digits (condition "
+            f"number about {core.condition:.0e}); {_cure(core, streamed)}",
+            AccuracyWarning,
+        )
+
+
+def warn_of_rss(core: _core.Fit, streamed: bool) -> None:
+    """Sums in double cannot resolve the residuals of a nearly perfect fit."""
+    if core.rss_error > _MOST_RSS_ERROR and core.precision != "extended" and core.accurate():
+        warn(
+            f"the fit is nearly perfect, so rss and the statistics built on it may have only "
+            f"{_digits(core.rss_error)} correct digits; {_cure(core, streamed)}",
+            AccuracyWarning,
+        )

@@ -1,0 +1,273 @@
+"""The estimators, bases and moons in plain NumPy, to read beside the formulas.
+
+This is the tests' oracle and shares no code with the kernel. It is slow, copies its data, checks
+nothing, and is accurate only on well-conditioned problems. ``Phi`` is the matrix of features.
+"""
+
+import itertools
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = [
+    "bayes",
+    "bspline",
+    "fourier",
+    "gaussian",
+    "gram",
+    "halfmoon",
+    "least_squares",
+    "log_evidence",
+    "polynomial",
+    "ridge",
+    "ridge_cv",
+    "sigmoid",
+]
+
+_Array = NDArray[Any]
+
+
+def _columns(X: Any) -> _Array:
+    return np.asarray(X, dtype=np.float64).reshape(len(X), -1)
+
+
+def _problem(Phi: Any, t: Any, weights: Any, penalty: Any) -> tuple[_Array, _Array, _Array, _Array]:
+    """Return Φ, t, the weights and P, without the rows of weight 0."""
+    Phi, t = _columns(Phi), np.asarray(t, dtype=np.float64)
+    w = np.ones(len(t)) if weights is None else np.asarray(weights, dtype=np.float64)
+    P = np.eye(Phi.shape[1]) if penalty is None else np.asarray(penalty, dtype=np.float64)
+    return Phi[w > 0], t[w > 0], w[w > 0], np.diag(P) if P.ndim == 1 else P
+
+
+def _split(P: _Array) -> tuple[_Array, _Array, _Array]:
+    """Return P's positive eigenvalues, their eigenvectors, and a basis of its null space."""
+    values, vectors = np.linalg.eigh(P)
+    positive = values > 1e-12 * values.max(initial=0)
+    return values[positive], vectors[:, positive], vectors[:, ~positive]
+
+
+def gram(Phi: Any, *, weights: Any = None) -> _Array:
+    """ΦᵀWΦ."""
+    Phi = _columns(Phi)
+    result: _Array = Phi.T @ (Phi if weights is None else Phi * np.asarray(weights)[:, None])
+    return result
+
+
+def ridge(
+    Phi: Any,
+    t: Any,
+    lam: Any = 1.0,
+    *,
+    penalty: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+) -> SimpleNamespace:
+    """Minimise Σ wᵢrᵢ² + λ·wᵀPw, as least squares with √(λP) stacked below √W·Φ."""
+    Phi, t, w, P = _problem(Phi, t, weights, penalty)
+    T = _columns(t)
+    phi_mean, t_mean = (intercept * np.average(a, axis=0, weights=w) for a in (Phi, T))
+    A, B = np.sqrt(w)[:, None] * (Phi - phi_mean), np.sqrt(w)[:, None] * (T - t_mean)
+    values, vectors, null = _split(P)
+
+    def solve(b: _Array, lam: float) -> Any:
+        if lam == np.inf:
+            return null @ np.linalg.lstsq(A @ null, b, rcond=None)[0]
+        stacked = np.vstack([A, (np.sqrt(lam * values) * vectors).T])
+        return np.linalg.lstsq(stacked, np.append(b, 0 * values), rcond=1e-13)[0]
+
+    coef = np.column_stack(list(map(solve, B.T, np.broadcast_to(lam, T.shape[1]))))
+    offset, rss = t_mean - phi_mean @ coef, ((B - A @ coef) ** 2).sum(axis=0)
+    if t.ndim == 1:
+        coef, offset, rss = coef[:, 0], offset[0], rss[0]
+    return SimpleNamespace(
+        coef=coef, intercept=offset, rss=rss, predict=lambda X: _columns(X) @ coef + offset
+    )
+
+
+def _add_covariance(fit: SimpleNamespace, full: _Array, intercept: bool) -> SimpleNamespace:
+    """``full`` covers the weights and then the intercept, if there is one."""
+    m = len(fit.coef)
+    full = full if intercept else np.pad(full, (0, 1))
+    fit.cov, fit.intercept_cov = full[:m, :m], full[:m, m]
+    fit.stderr, fit.intercept_stderr = np.sqrt(np.diag(fit.cov)), np.sqrt(full[m, m])
+
+    def predict_std(X: Any, noise: bool = True) -> Any:
+        Z = _with_ones(_columns(X), True)
+        return np.sqrt(((Z @ full) * Z).sum(axis=1) + noise * fit.noise_var)
+
+    fit.predict_std = predict_std
+    return fit
+
+
+def _with_ones(Phi: _Array, intercept: bool) -> _Array:
+    return np.column_stack([Phi, np.ones(len(Phi))]) if intercept else Phi
+
+
+def least_squares(
+    Phi: Any, t: Any, *, intercept: bool = True, weights: Any = None
+) -> SimpleNamespace:
+    """Maximum likelihood. Only a 1-D t gets the statistics."""
+    fit = ridge(Phi, t, 0.0, intercept=intercept, weights=weights)
+    Phi, t, w, _ = _problem(Phi, t, weights, None)
+    if t.ndim > 1:
+        return fit
+    Z, n = _with_ones(Phi, intercept), len(t)
+    rank = np.linalg.matrix_rank(Z)
+    fit.df_resid, fit.noise_var_ml = n - rank, fit.rss / n
+    fit.noise_var = fit.rss / (n - rank) if n > rank else np.nan
+    fit.r2 = 1 - fit.rss / (w @ (t - intercept * np.average(t, weights=w)) ** 2)
+    fit.log_likelihood = (np.log(w).sum() - n * np.log(2 * np.pi * fit.noise_var_ml) - n) / 2
+    fit.aic, fit.bic = (cost * rank - 2 * fit.log_likelihood for cost in (2, np.log(n)))
+    return _add_covariance(fit, fit.noise_var * np.linalg.pinv(gram(Z, weights=w)), intercept)
+
+
+def log_evidence(
+    Phi: Any,
+    t: Any,
+    noise_var: float,
+    prior_var: float,
+    *,
+    penalty: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+) -> float:
+    """The density of t ~ N(Fβ, σ²W⁻¹ + σ_w²·ΦP⁺Φᵀ), integrated over the flat β."""
+    Phi, t, w, P = _problem(Phi, t, weights, penalty)
+    values, vectors, null = _split(P)
+    F = _with_ones(Phi @ null, intercept)
+    C = np.diag(noise_var / w) + prior_var * (Phi @ vectors / values) @ (Phi @ vectors).T
+    H = F.T @ np.linalg.solve(C, F)
+    r = t - F @ np.linalg.solve(H, F.T @ np.linalg.solve(C, t))
+    log_dets = np.linalg.slogdet(2 * np.pi * C)[1] + np.linalg.slogdet(H / (2 * np.pi))[1]
+    return float(-(log_dets + r @ np.linalg.solve(C, r)) / 2)
+
+
+def bayes(
+    Phi: Any,
+    t: Any,
+    *,
+    noise_var: float,
+    prior_var: float,
+    prior_mean: Any = 0.0,
+    penalty: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+) -> SimpleNamespace:
+    """The posterior of a 1-D t for given variances. Maximise `log_evidence` to choose them."""
+    Phi, t, w, P = _problem(Phi, t, weights, penalty)
+    mean, lam = np.broadcast_to(prior_mean, len(P)), noise_var / prior_var
+    model: dict[str, Any] = {"penalty": P, "intercept": intercept, "weights": w}
+    fit = ridge(Phi, t - Phi @ mean, lam, **model)
+    fit.coef += mean
+    fit.noise_var, fit.prior_var, fit.lam = noise_var, prior_var, lam
+    fit.log_evidence = log_evidence(Phi, t - Phi @ mean, noise_var, prior_var, **model)
+    A = gram(_with_ones(Phi, intercept), weights=w) + lam * np.pad(P, (0, int(intercept)))
+    return _add_covariance(fit, noise_var * np.linalg.inv(A), intercept)
+
+
+def ridge_cv(
+    Phi: Any,
+    t: Any,
+    lams: Sequence[float],
+    *,
+    cv: Any = "loo",
+    penalty: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+) -> SimpleNamespace:
+    """Score each λ by refitting without each fold, or by GCV, and fit at the best."""
+    n = len(t)
+    if isinstance(cv, int):
+        cv = np.repeat(np.arange(cv), [len(part) for part in np.array_split(np.arange(n), cv)])
+    folds = np.arange(n) if isinstance(cv, str) else np.asarray(cv)
+    folds = folds if weights is None else folds[np.asarray(weights) > 0]
+    Phi, t, w, P = _problem(Phi, t, weights, penalty)
+
+    def fit(target: _Array, lam: float, rows: Any = slice(None)) -> SimpleNamespace:
+        return ridge(Phi[rows], target[rows], lam, penalty=P, intercept=intercept, weights=w[rows])
+
+    def effective_df(lam: float) -> Any:
+        return np.trace(fit(np.eye(len(t)), lam).predict(Phi))
+
+    def score(lam: float) -> Any:
+        if isinstance(cv, str) and cv == "gcv":
+            return fit(t, lam).rss / w.sum() / (1 - effective_df(lam) / len(t)) ** 2
+        predicted = np.empty_like(t)
+        for fold in np.unique(folds):
+            predicted[folds == fold] = fit(t, lam, folds != fold).predict(Phi[folds == fold])
+        return w @ (t - predicted) ** 2 / w.sum()
+
+    scores = np.array([score(lam) for lam in lams])
+    best = -min(zip(_columns(scores).mean(axis=1), -np.asarray(lams), strict=True))[1]
+    result = fit(t, best)
+    result.lam, result.scores = best, scores
+    result.effective_df = np.array([effective_df(lam) for lam in lams])
+    return result
+
+
+def polynomial(X: Any, degree: int) -> _Array:
+    """The features of `gramfit.Polynomial`."""
+    X = _columns(X)
+    terms = (
+        X[:, list(inputs)].prod(axis=1, keepdims=True)
+        for d in range(1, degree + 1)
+        for inputs in itertools.combinations_with_replacement(range(X.shape[1]), d)
+    )
+    return np.hstack([X[:, :0], *terms])
+
+
+def gaussian(X: Any, centers: Any, width: float) -> _Array:
+    """The features of `gramfit.Gaussian`."""
+    squares = ((_columns(X)[:, None, :] - _columns(centers)) ** 2).sum(axis=2)
+    result: _Array = np.exp(-squares / (2 * width**2))
+    return result
+
+
+def sigmoid(x: Any, centers: Any, width: float) -> _Array:
+    """The features of `gramfit.Sigmoid`."""
+    result: _Array = np.exp(-np.logaddexp(0, -(_columns(x) - np.asarray(centers)) / width))
+    return result
+
+
+def fourier(x: Any, period: float, harmonics: int) -> _Array:
+    """The features of `gramfit.Fourier`."""
+    angles = 2 * np.pi * (_columns(x) % period) / period * np.arange(1, harmonics + 1)
+    return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(angles), -1)
+
+
+def bspline(x: Any, knots: Any, degree: int = 3) -> _Array:
+    """The features of `gramfit.BSpline`, by the Cox-de Boor recurrence."""
+    x, k, steps = _columns(x), np.asarray(knots, dtype=np.float64), np.arange(1, degree + 1)
+    t = np.concatenate([k[0] - steps[::-1] * (k[1] - k[0]), k, k[-1] + steps * (k[-1] - k[-2])])
+    inside = np.clip(x, k[0], k[-1])
+    cell = np.minimum(np.searchsorted(t, inside, side="right") - 1, degree + len(k) - 2)
+    B = (cell == np.arange(len(t) - 1)).astype(np.float64)
+    slope = 0 * B
+    for d in steps:
+        share = B / (t[d:] - t[:-d])
+        B = (inside - t[: -d - 1]) * share[:, :-1] + (t[d + 1 :] - inside) * share[:, 1:]
+        slope = d * (share[:, :-1] - share[:, 1:])
+    result: _Array = B + (x - inside) * slope
+    return result
+
+
+def halfmoon(
+    n: int = 800,
+    *,
+    radius: float = 10.0,
+    width: float = 6.0,
+    distance: float = 1.0,
+    seed: int | None = None,
+    shuffle: bool = True,
+) -> tuple[_Array, _Array]:
+    """The distribution of `gramfit.halfmoon`, drawn from NumPy's generator."""
+    rng = np.random.default_rng(seed)
+    t = np.where(np.arange(n) < (n + 1) // 2, 1.0, -1.0)
+    if shuffle:
+        rng.shuffle(t)
+    rho, theta = rng.uniform(radius - width / 2, radius + width / 2, n), rng.uniform(0, np.pi, n)
+    x1 = rho * np.cos(theta) + radius * (t < 0)
+    return np.column_stack([x1, t * (rho * np.sin(theta) + distance / 2)]), t

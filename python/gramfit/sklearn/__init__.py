@@ -1,0 +1,13 @@
+"""scikit-learn estimators on gramfit's kernel. Needs the extra ``sklearn``.
+
+Each takes the arguments of the estimator that it stands in for, and also ``basis``.
+"""
+
+from .._extras import needs_extra as _needs_extra
+
+with _needs_extra("sklearn"):
+    from ._bayesian import BayesianRidge
+    from ._ridge import LinearRegression, Ridge, RidgeClassifier
+    from ._ridge_cv import RidgeCV
+
+__all__ = ["BayesianRidge", "LinearRegression", "Ridge", "RidgeCV", "RidgeClassifier"]

@@ -1,0 +1,87 @@
+"""scikit-learn's conventions for input and output, which all the adapters share."""
+
+import numbers
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._arrays import as_array, as_flag
+from .._bases import Basis
+from .._fits import Fit
+
+
+def _is_frame(X: Any) -> bool:
+    return isinstance(nw.from_native(X, pass_through=True), nw.DataFrame)
+
+
+def _as_numeric(values: Any, name: str, **checks: Any) -> Any:
+    """The kernel finds values that are not finite in its one pass, so scikit-learn need not."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = as_array(values, name)
+    return check_array(values, dtype="numeric", ensure_all_finite=False, input_name=name, **checks)
+
+
+def _output_dtype(X: Any) -> type:
+    if _is_frame(X):
+        single = all(dtype == nw.Float32 for dtype in nw.from_native(X).schema.dtypes())
+    else:
+        single = X.dtype == np.float32
+    return np.float32 if single else np.float64
+
+
+class Adapter(BaseEstimator):
+    basis: Basis | None
+    fit_intercept: bool
+    # Whether a single target loses its axis even if y was 2-D, as in scikit-learn's ridge.
+    _ravels = True
+
+    def _inputs(self, X: Any, *, reset: bool = False) -> Any:
+        if not _is_frame(X):  # Frames are read where they lie.
+            X = _as_numeric(X, "X", estimator=self)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        # Names that are not all strings do not count as names in scikit-learn.
+        if not reset and _is_frame(X) and not hasattr(self, "feature_names_in_"):
+            X = nw.from_native(X).to_numpy()
+        return X
+
+    def _targets(self, y: Any, *, several: bool = True) -> Any:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        y = _as_numeric(y, "y", ensure_2d=False)
+        return y if several else column_or_1d(y, warn=True)
+
+    def _common(self, X: Any, sample_weight: Any) -> dict[str, Any]:
+        if as_flag(getattr(self, "positive", False), "positive"):
+            raise ValueError("positive=True is not supported; use scikit-learn's own estimator")
+        if isinstance(sample_weight, numbers.Real):
+            sample_weight = np.broadcast_to(float(sample_weight), len(X))
+        elif sample_weight is not None:
+            sample_weight = as_array(sample_weight, "sample_weight")
+            if sample_weight.ndim != 1:
+                raise ValueError(f"sample_weight has shape {sample_weight.shape}; give a 1-D array")
+        intercept = as_flag(self.fit_intercept, "fit_intercept")
+        return {"basis": self.basis, "intercept": intercept, "weights": sample_weight}
+
+    def _adopt(self, fit: Fit, X: Any) -> None:
+        dtype = _output_dtype(X)
+        self._result = fit
+        self.coef_ = np.array(fit.coef.T, dtype)
+        if self._ravels and self.coef_.ndim == 2 and len(self.coef_) == 1:
+            self.coef_ = self.coef_[0]
+        self.intercept_ = np.array(fit.intercept, dtype)[()] if self.fit_intercept else 0.0
+
+    def _decide(self, X: Any) -> Any:
+        check_is_fitted(self)
+        X = self._inputs(X)
+        dtype = np.result_type(_output_dtype(X), self.coef_.dtype)
+        values = self._result.predict(X).astype(dtype, copy=False)
+        return values.ravel() if self.coef_.ndim == 1 else values
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_result")

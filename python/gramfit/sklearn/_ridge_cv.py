@@ -1,0 +1,145 @@
+"""The adapter of `gramfit.ridge_cv`."""
+
+import numbers
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV
+
+from .. import _core, _options
+from .._bases import Basis
+from .._estimators import bayes, estimate, ridge
+from .._fits import Fit, RidgeCVFit
+from ._base import Adapter
+from ._ridge import Ridge, checked_alphas
+
+
+class _Echo(RegressorMixin, BaseEstimator):
+    """Lets a scorer judge predictions that are already made."""
+
+    def predict(self, predictions: Any) -> Any:
+        return predictions
+
+
+class _QuietFit(RidgeCVFit):
+    """scikit-learn says nothing of an optimum at the edge of its grid, by default of three."""
+
+    def _checked(self) -> Self:
+        return Fit._checked(self)
+
+
+class RidgeCV(MultiOutputMixin, RegressorMixin, Adapter):
+    """Ridge with ``alpha`` chosen by leave-one-out, or by ``cv``. ``gcv_mode`` has no effect.
+
+    Leave-one-out and a number of folds take the fast route. A splitter, or ``scoring`` with
+    ``cv``, goes through ``GridSearchCV``, to which ``fit`` passes its other keywords.
+
+    Attributes
+    ----------
+    alpha_ : float, or one for each target with ``alpha_per_target``
+    best_score_ : likewise
+        Minus the mean squared error for leave-one-out, and the mean R² for folds.
+    cv_results_ : array, shape (rows, alphas) or (rows, targets, alphas)
+        With ``store_cv_results``: squared errors, or predictions if ``scoring`` is given.
+    coef_, intercept_
+        As for `Ridge`.
+    """
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+        basis: Basis | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+        self.cv = cv
+        self.gcv_mode = gcv_mode
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+        self.basis = basis
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose ``alpha`` and fit the model."""
+        for name in ("store_cv_results", "alpha_per_target"):
+            if self.cv is not None and getattr(self, name):
+                raise ValueError(f"cv!=None and {name}=True are incompatible")
+        X, y = self._inputs(X, reset=True), self._targets(y)
+        alphas, common = checked_alphas(self.alphas, "alphas"), self._common(X, sample_weight)
+        each = bool(self.alpha_per_target) and y.ndim == 2 and y.shape[1] > 1
+        simple = self.cv is None or isinstance(self.cv, numbers.Integral)
+        if simple and self.scoring is None and not self.store_cv_results:
+            fit = self._search(X, y, alphas, each, common)
+        else:
+            if sample_weight is not None:
+                params["sample_weight"] = common["weights"]
+            if self.cv is None:
+                self._choose_by_rows(X, y, alphas, each, common, params)
+            else:
+                self._choose_by_grid(X, y, alphas, params)
+            fit = ridge(X, y, self.alpha_, **common)
+        self._adopt(fit, X)
+        return self
+
+    def _search(
+        self, X: Any, y: Any, alphas: list[float], each: bool, common: dict[str, Any]
+    ) -> Fit:
+        search = _options.search(alphas, "loo" if self.cv is None else self.cv, each, by_r2=True)
+        fit = estimate(_QuietFit, _core.ridge_cv, X, y, (search,), **common)
+        errors = fit.scores.reshape(len(alphas), -1)
+        least = errors.min(axis=0) if each else errors.mean(axis=1).min()
+        # scikit-learn divides weighted errors by the number of rows, not by their weight.
+        mean_weight = 1.0 if common["weights"] is None else common["weights"].mean(dtype=float)
+        self.best_score_ = -least * mean_weight if self.cv is None else 1 - least
+        self.alpha_ = np.array(fit.lam) if each else float(np.ravel(fit.lam)[0])
+        return RidgeCVFit._of(fit._core, fit._context)
+
+    def _choose_by_grid(self, X: Any, y: Any, alphas: list[float], params: dict[str, Any]) -> None:
+        model = Ridge(fit_intercept=self.fit_intercept, basis=self.basis)
+        grid = GridSearchCV(model, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, refit=False)
+        grid.fit(X, y, **params)
+        self.alpha_, self.best_score_ = grid.best_params_["alpha"], grid.best_score_
+
+    def _choose_by_rows(
+        self,
+        X: Any,
+        y: Any,
+        alphas: list[float],
+        each: bool,
+        common: dict[str, Any],
+        params: dict[str, Any],
+    ) -> None:
+        """A scorer needs each row's held-out prediction. A leverage is a posterior variance."""
+        if min(alphas) == 0:
+            raise ValueError("alphas has 0; with scoring or store_cv_results each must be positive")
+        T = y.reshape(len(y), -1)
+        weights = np.reshape(1.0 if common["weights"] is None else common["weights"], (-1, 1))
+        results, scores = [], []
+        for alpha in alphas:
+            fit = bayes(X, T, noise_var=1.0, prior_var=1 / alpha, **common)
+            errors = (T - fit.predict(X)) / (1 - weights * fit.predict_std(X, noise=False) ** 2)
+            results.append(weights * errors**2 if self.scoring is None else T - errors)
+            columns = range(T.shape[1]) if each else [slice(None) if y.ndim == 2 else 0]
+            scores.append([self._score(results[-1][:, k], T[:, k], params) for k in columns])
+        chosen, best = np.array(alphas)[np.argmax(scores, axis=0)], np.max(scores, axis=0)
+        self.alpha_, self.best_score_ = (chosen, best) if each else (float(chosen[0]), best[0])
+        if self.store_cv_results:
+            self.cv_results_ = np.stack(results, axis=-1).reshape(*y.shape, len(alphas))
+
+    def _score(self, results: Any, y: Any, params: dict[str, Any]) -> Any:
+        if self.scoring is None:
+            return -results.mean()
+        return check_scoring(self, scoring=self.scoring)(_Echo(), results, y, **params)
+
+    def predict(self, X: Any) -> Any:
+        """Return the fitted values."""
+        return self._decide(X)
