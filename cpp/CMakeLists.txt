@@ -11,7 +11,7 @@ add_library(gramfit ${sources})
 add_library(gramfit::gramfit ALIAS gramfit)
 gramfit_configure(gramfit)
 target_compile_features(gramfit PUBLIC cxx_std_20)
-target_compile_options(gramfit PRIVATE ${strict_arithmetic} $<$<CONFIG:>:-O2>)
+target_compile_options(gramfit PRIVATE ${strict_arithmetic} $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_include_directories(gramfit PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                    PRIVATE src)
 # Eigen's alignment and allocator change with compiler flags. Under its own name, a program's copy
@@ -23,6 +23,19 @@ set_source_files_properties(
   PROPERTIES COMPILE_DEFINITIONS
     "GRAMFIT_VERSION=\"${PROJECT_VERSION}\";GRAMFIT_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 target_link_libraries(gramfit PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> Threads::Threads)
+
+# Most of the compile time goes into Eigen's templates, which files compiled together share.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(gramfit PROPERTIES UNITY_BUILD ON)
+endif()
+set_target_properties(gramfit PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS sources)
+  set(group solving)
+  if(source MATCHES "/estimators/[^/]*$")
+    set(group estimating)
+  endif()
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 
 if(BUILD_SHARED_LIBS)
   target_compile_definitions(gramfit PUBLIC GRAMFIT_SHARED)

@@ -27,6 +27,16 @@ py::array predict(const Fit& fit, py::handle x) {
   return out;
 }
 
+// A view that keeps the fit alive.
+py::array read_only_coef(const py::object& self, bool flat) {
+  const Matrix& coef = self.cast<const Fit&>().coef;
+  py::array view = flat && coef.cols() == 1
+                       ? py::array_t<double>(coef.rows(), coef.data(), self)
+                       : py::array_t<double>({coef.rows(), coef.cols()}, coef.data(), self);
+  py::detail::array_proxy(view.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
+  return view;
+}
+
 void bind_fit(py::module_& module) {
   using detail::Layout;
   using detail::Model;
@@ -34,6 +44,7 @@ void bind_fit(py::module_& module) {
   fit.def_readwrite("coef", &Fit::coef)
       .def_readwrite("intercept", &Fit::intercept)
       .def_readwrite("rss", &Fit::rss)
+      .def("read_only_coef", &read_only_coef)
       .def("accurate", [](const Fit& self) { return self.report.accurate(); })
       .def("clean",
            [](const Fit& self) { return self.report.accurate() && self.report.dependent.empty(); })

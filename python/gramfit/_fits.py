@@ -75,7 +75,8 @@ class Fit:
     @classmethod
     def _of(cls, core: _core.Fit, context: Context) -> Self:
         fit = object.__new__(cls)
-        fit.__dict__.update(_core=core, _context=context)
+        fields = fit.__dict__
+        fields["_core"], fields["_context"] = core, context
         return fit
 
     def _checked(self) -> Self:
@@ -92,10 +93,10 @@ class Fit:
     def _rows(self, values: Array) -> Array:
         return values[:, 0] if self._context.flat else values
 
-    @cached_property
+    @property
     def coef(self) -> Array:
         """The weights w, shape (M,)."""
-        coef: Array = self._present(self._core.coef)
+        coef: Array = self._core.read_only_coef(self._context.flat)
         return coef
 
     @cached_property

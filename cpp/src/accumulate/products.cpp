@@ -105,6 +105,18 @@ double cycles_per_row(const Design& design) {
   return products / (kExact<Scalar> ? 1 : 8) + 2 * static_cast<double>(design.m() + design.k());
 }
 
+// Whether few_gram can read this design.
+bool has_few_columns(const Design& design, Rows rows, const Origin& origin) {
+  if (design.m() > kernels().lanes || design.k() != 1 || design.weights() ||
+      !design.features().plain() || origin.shift.size() == 0 || origin.scale.size() > 0) {
+    return false;
+  }
+  const std::optional<Strided> x = design.x().native(rows);
+  const std::optional<Strided> y = design.y()->native(rows);
+  return x && y && y->single == x->single && y->row_stride == element_size(*y) &&
+         (x->row_stride == element_size(*x) || x->col_stride == element_size(*x));
+}
+
 // Threads take slabs of rows, each with sums of its own.
 template <class Scalar, class T>
 Vec<T> by_rows(const Design& design, Rows rows, const Origin& origin, Runtime& runtime) {
@@ -112,9 +124,18 @@ Vec<T> by_rows(const Design& design, Rows rows, const Origin& origin, Runtime& r
   const Index k = design.k();
   const bool narrow =
       std::is_same_v<Scalar, double> && m <= kNarrowFeatures && k <= kNarrowFeatures;
-  Pass pass(design, rows, cycles_per_row<Scalar>(design), runtime);
+  const bool few = narrow && has_few_columns(design, rows, origin);
+  Pass pass(design, rows, cycles_per_row<Scalar>(design) / (few ? 2 : 1), runtime);
   std::vector<PanelBlock<Scalar>> panels(narrow ? 0 : pass.threads());
   return pass.sum<T>(Products<T>::size(m, k), [&](const Visit& at, T* sums) {
+    T* tail = sums + Products<T>::tail(m, k);
+    if (few && at.rows.count % kPad == 0) {
+      kernels().products.few_gram(*design.x().native(at.rows), design.y()->native(at.rows)->data,
+                                  origin.shift.data(), reinterpret_cast<double*>(sums));
+      tail[2] += static_cast<double>(at.rows.count);  // The total weight,
+      tail[3] += static_cast<double>(at.rows.count);  // and the count.
+      return;
+    }
     if (narrow) {
       design.pack(at.rows, origin, false, at.block);
       kernels().products.narrow_gram(at.block.z, m, reinterpret_cast<double*>(sums),
@@ -123,7 +144,7 @@ Vec<T> by_rows(const Design& design, Rows rows, const Origin& origin, Runtime& r
       panels[at.worker].pack(design, at.rows, origin, at.block);
       panels[at.worker].multiply({0, m}, {0, m + k + 1}, sums, m, design.ahead(at.next, at.block));
     }
-    add_tail(at.block, m, k, sums + Products<T>::tail(m, k));
+    add_tail(at.block, m, k, tail);
   });
 }
 

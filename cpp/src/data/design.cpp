@@ -106,7 +106,8 @@ void Design::pack(Rows rows, const Origin& origin, bool exact, Block& block, Ind
 
 std::optional<Strided> Design::in_place(Rows rows, const Origin& origin) const {
   if (!features_.plain() || origin.scale.size() > 0) return std::nullopt;
-  return x_.contiguous(rows);
+  const std::optional<Strided> x = x_.native(rows);
+  return x && x->col_stride == element_size(*x) ? x : std::nullopt;
 }
 
 Ahead Design::ahead(Rows rows, Block& block) const {

@@ -55,7 +55,7 @@ class Design {
   /// A block serves one design, in one precision. Features before `skip` are left unwritten, for a
   /// caller who reads them through in_place().
   void pack(Rows rows, const Origin& origin, bool exact, Block& block, Index skip = 0) const;
-  /// The rows of Φ as they lie, where a kernel can read them so.
+  /// The rows of Φ as they lie, if each is contiguous and a kernel can read it.
   [[nodiscard]] std::optional<Strided> in_place(Rows rows, const Origin& origin) const;
   /// The input of these rows, to fetch while the block is in use.
   Ahead ahead(Rows rows, Block& block) const;

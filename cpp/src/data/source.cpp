@@ -165,11 +165,9 @@ void Source::load(Rows rows, Index first, const double* shift, const Columns& ou
   }
 }
 
-std::optional<Strided> Source::contiguous(Rows rows) const {
-  if (table_ != nullptr || paired_ || rows.index != nullptr || !is_native_float(matrix_) ||
-      matrix_.col_stride != size_of(matrix_.type)) {
+std::optional<Strided> Source::native(Rows rows) const {
+  if (table_ != nullptr || paired_ || rows.index != nullptr || !is_native_float(matrix_))
     return std::nullopt;
-  }
   return cut(matrix_, rows.first, rows.count, cols());
 }
 

@@ -22,6 +22,8 @@ struct Rows {
   }
 };
 
+inline Index element_size(const Strided& values) { return values.single ? 4 : 8; }
+
 class Source {
  public:
   /// Checks the shapes. `data` must outlive this object; `role` names it in errors.
@@ -36,8 +38,8 @@ class Source {
 
   /// Writes the columns from `first` on, less `shift` if that is given, and zeros below them.
   void load(Rows rows, Index first, const double* shift, const Columns& out) const;
-  /// The rows as they lie, if each is a contiguous run of native floating-point values.
-  [[nodiscard]] std::optional<Strided> contiguous(Rows rows) const;
+  /// The rows as they lie, if they are one matrix of native floating-point values.
+  [[nodiscard]] std::optional<Strided> native(Rows rows) const;
   /// Appends an address in each cache line of the rows, where they are dense enough to fetch ahead.
   void list_lines(Rows rows, std::vector<const char*>& lines) const;
 

@@ -98,6 +98,10 @@ struct PackKernels {
 };
 
 struct ProductKernels {
+  /// Adds the products of Z = [x y] − shift and 1, laid out as in accumulate/products.hpp, up to
+  /// the sum of y. x has contiguous rows or columns, whole vectors of rows, and at most one vector
+  /// of columns. y is contiguous, and of x's type.
+  void (*few_gram)(const Strided& x, const char* y, const double* shift, double* sums);
   /// Adds zᵢ·zⱼ to c(i, j), column-major, for i < features and i ≤ j.
   void (*narrow_gram)(const Columns& z, Index features, double* c, Ahead ahead);
   void (*product)(const Product<double>& p);

@@ -9,40 +9,31 @@ GRAMFIT_INLINE double element(const Strided& in, Index i, Index j) {
   return load<T>(in.data + i * in.row_stride + j * in.col_stride);
 }
 
-// kLanes contiguous rows become `count` ≤ Most columns. A small Most leaves most shuffles dead.
-template <class T, int Most>
-GRAMFIT_INLINE void turn_rows(const char* from, Index row_stride, Index count, const double* shift,
-                              double* out, Index stride) {
+template <class T, int Count>
+GRAMFIT_INLINE void turn_rows(const char* from, Index row_stride, const double* shift, double* out,
+                              Index stride) {
   Vec v[kLanes];
+  load_turned<T, Count>(from, row_stride, v);
   GRAMFIT_UNROLL
-  for (int r = 0; r < kLanes; ++r) {
-    const char* row = from + r * row_stride;
-    v[r] = count == kLanes ? load_as<T>(row) : load_first<T>(row, count);
-  }
-  transpose(v);
-  GRAMFIT_UNROLL
-  for (int c = 0; c < Most; ++c) {
-    if (c < count) store(out + c * stride, shift != nullptr ? v[c] - shift[c] : v[c]);
-  }
+  for (int c = 0; c < Count; ++c)
+    store(out + c * stride, shift != nullptr ? v[c] - shift[c] : v[c]);
 }
 
-template <class T>
+// Rest is the number of columns beyond the whole vectors.
+template <class T, int Rest = kLanes - 1>
 void rows_to_columns(const Strided in, Index rows, const double* shift, double* out, Index stride) {
   const Index whole = in.cols / kLanes * kLanes;
-  const Index rest = in.cols - whole;
+  if constexpr (Rest > 0) {
+    if (in.cols - whole < Rest) return rows_to_columns<T, Rest - 1>(in, rows, shift, out, stride);
+  }
   const auto shift_at = [=](Index j) { return shift != nullptr ? shift + j : nullptr; };
   for (Index i = 0; i < rows; i += kLanes) {
     const char* from = in.data + i * in.row_stride;
     for (Index j = 0; j < whole; j += kLanes, from += kLanes * sizeof(T)) {
-      turn_rows<T, kLanes>(from, in.row_stride, kLanes, shift_at(j), out + j * stride + i, stride);
+      turn_rows<T, kLanes>(from, in.row_stride, shift_at(j), out + j * stride + i, stride);
     }
-    if (rest > kLanes / 2) {
-      turn_rows<T, kLanes>(from, in.row_stride, rest, shift_at(whole), out + whole * stride + i,
-                           stride);
-    } else if (rest > 0) {
-      turn_rows<T, kLanes / 2>(from, in.row_stride, rest, shift_at(whole), out + whole * stride + i,
-                               stride);
-    }
+    if constexpr (Rest > 0)
+      turn_rows<T, Rest>(from, in.row_stride, shift_at(whole), out + whole * stride + i, stride);
   }
 }
 
@@ -58,7 +49,9 @@ void to_columns_from(const Strided in, const double* shift, double* out, Index s
     const char* from = in.data + j * in.col_stride;
     double* to = out + j * stride;
     if (down) {
-      for (Index i = 0; i < vectored; i += kLanes) store(to + i, load_as<T>(from + i * kSize) - by);
+      for (Index i = 0; i < vectored; i += kLanes) {
+        store(to + i, load_as<T>(from + i * kSize) - by);
+      }
     }
     for (Index i = vectored; i < in.rows; ++i) to[i] = element<T>(in, i, j) - by;
   }

@@ -97,22 +97,21 @@ GRAMFIT_INLINE Index offset_of(const Operand<T>& operand, Index i) {
   return i / kWidth<T> * operand.stride + i % kWidth<T>;
 }
 
-GRAMFIT_INLINE void update(double* c, Index count, Vec v, Update how) {
-  if (how == Update::subtract) v = -v;
-  if (count >= kLanes) {
-    store(c, how == Update::assign ? v : load(c) + v);
-    return;
+// Moves a tile's sums into C. Inlined, its branches make gcc keep the accumulators in memory.
+template <class T>
+__attribute__((noinline)) void update(const Product<T>& p, const T* sums, Index stride, Index rows,
+                                      Index cols, double* c) {
+  const double sign = p.update == Update::subtract ? -1 : 1;
+  const bool assign = p.update == Update::assign;
+  const Index c_stride = p.c_stride;
+  for (Index j = 0; j < cols; ++j, sums += stride, c += c_stride) {
+    Index i = 0;
+    for (; i + kLanes <= rows; i += kLanes) {
+      const Vec sum = load_as<T>(sums + i);
+      store(c + i, assign ? sum : mul_add(sum, splat(sign), load(c + i)));
+    }
+    for (; i < rows; ++i) c[i] = assign ? sums[i] : c[i] + sign * sums[i];
   }
-  double values[kLanes];
-  store(values, v);
-  for (Index i = 0; i < count; ++i) c[i] = how == Update::assign ? values[i] : c[i] + values[i];
-}
-
-GRAMFIT_INLINE void update(double* c, Index count, Floats v, Update how) {
-  float values[2 * kLanes];
-  store(values, v);
-  update(c, count, load_as<float>(values), how);
-  update(c + kLanes, count - kLanes, load_as<float>(values + kLanes), how);
 }
 
 template <class T, int Vectors, int Cols>
@@ -140,17 +139,14 @@ void tile(const Product<T>& p, Index i0, Index j0, Ahead ahead) {
       for (int v = 0; v < Vectors; ++v) sum[j][v] = mul_add(left[v], right, sum[j][v]);
     }
   }
-  const Index c_stride = p.c_stride;
-  const Index rows = p.rows - i0;
-  const Update how = p.update;
+  constexpr Index kRows = Vectors * kWidth<T>;
+  alignas(64) T sums[Cols * kRows];
   GRAMFIT_UNROLL
   for (int j = 0; j < Cols; ++j) {
     GRAMFIT_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      const Index count = v + 1 < Vectors ? kWidth<T> : rows - v * kWidth<T>;
-      update(c + j * c_stride + v * kWidth<T>, count, sum[j][v], how);
-    }
+    for (int v = 0; v < Vectors; ++v) store(sums + j * kRows + v * kWidth<T>, sum[j][v]);
   }
+  update(p, sums, kRows, least(kRows, p.rows - i0), Cols, c);
 }
 
 template <class T, int Vectors = kTileVectors, int Cols = kTileCols>
@@ -238,7 +234,7 @@ void exact_product(const Product<double>& p) {
 
 }  // namespace
 
-constinit const ProductKernels kProducts{narrow_gram, product<double>, product<float>,
+constinit const ProductKernels kProducts{few_gram, narrow_gram, product<double>, product<float>,
                                          exact_product};
 
 }  // namespace gramfit::detail::GRAMFIT_ISA

@@ -143,6 +143,22 @@ GRAMFIT_INLINE void transpose(Vec* v) {
   if constexpr (Span > 1) transpose<Span / 2>(v);
 }
 
+/// For loops in which loading is most of the work.
+GRAMFIT_INLINE void fetch_ahead(const char* from) { __builtin_prefetch(from + 2048, 0, 2); }
+
+/// kLanes contiguous rows, as Count columns in the first of kLanes vectors. A small Count leaves
+/// most of the shuffles dead.
+template <class T, int Count>
+GRAMFIT_INLINE void load_turned(const char* from, Index row_stride, Vec* v) {
+  GRAMFIT_UNROLL
+  for (int r = 0; r < kLanes; ++r) {
+    const char* row = from + r * row_stride;
+    v[r] = Count == kLanes ? load_as<T>(row) : load_first<T>(row, Count);
+    if (r < Count) fetch_ahead(from + r * kLanes * sizeof(T));
+  }
+  transpose(v);
+}
+
 /// Lane i of the result is the sum of v[i]. Overwrites the kLanes vectors.
 template <int Span = kLanes / 2>
 GRAMFIT_INLINE Vec sum_each(Vec* v) {
@@ -206,6 +222,8 @@ GRAMFIT_INLINE void add_product(Wide& sum, Wide a, Wide b) {
   sum.hi = next.hi;
   sum.lo += next.lo + mul_add(a.hi, b.lo, mul_add(a.lo, b.hi, product.lo));
 }
+
+void few_gram(const Strided& x, const char* y, const double* shift, double* sums);
 
 extern const PackKernels kPack;
 extern const ProductKernels kProducts;

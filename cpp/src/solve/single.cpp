@@ -7,7 +7,7 @@
 namespace gramfit::detail {
 namespace {
 
-constexpr Index kFewestFeatures = 112;  // Below this the second pass eats the gain.
+constexpr Index kFewestFeatures = 104;  // Below this the second pass eats the gain.
 constexpr Index kFeaturesPerTarget = 64;
 constexpr Index kFewestRows = 4096;
 constexpr Index kCornerRows = 192;

@@ -1,0 +1,40 @@
+"""Side-by-side timing on a noisy machine."""
+
+import time
+from collections.abc import Callable, Mapping
+
+_ROUNDS = 3
+_SECONDS_PER_TURN = 0.4
+_SLOW = 2.0
+# The peers' worker threads spin for a while after a call, and would slow whatever runs next.
+_SETTLE = 0.25
+
+
+def best_times(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """Return each call's best time in seconds. The calls take turns, so that noise hits them all."""
+    best = dict.fromkeys(calls, float("inf"))
+    for turn in range(_ROUNDS):
+        for name, call in calls.items():
+            if turn == _ROUNDS - 1 and best[name] > _SLOW:
+                continue
+            time.sleep(_SETTLE)
+            end = time.perf_counter() + _SECONDS_PER_TURN
+            while (start := time.perf_counter()) < end:
+                call()
+                best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def row(*cells: object) -> None:
+    """Print one row of a Markdown table."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*names: str) -> None:
+    print()
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def ms(seconds: float) -> str:
+    return f"{1e3 * seconds:,.0f}" if seconds >= 0.1 else f"{1e3 * seconds:.3g}"

@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["MPLBACKEND"] = "Agg"
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets, which docs/architecture.md lists."""
+    folder = Path(os.environ.get("GRAMFIT_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        absent = pytest.fail if os.environ.get("CI") else pytest.skip
+        absent("the public data sets are absent; point GRAMFIT_TEST_DATA at them")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Run a command, fail with its output if it fails, and return what it printed."""
+
+    def run(*command, cwd=None, **env):
+        done = subprocess.run(
+            list(map(str, command)),
+            cwd=cwd,
+            env=os.environ | env,
+            capture_output=True,
+            text=True,
+            timeout=1500,
+        )
+        assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def python(run, tmp_path):
+    """The same for a new interpreter in an empty folder."""
+    return lambda *arguments, **env: run(sys.executable, *arguments, cwd=tmp_path, **env)
