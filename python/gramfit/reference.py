@@ -74,7 +74,7 @@ def ridge(
 
     def solve(b: _Array, lam: float) -> Any:
         if lam == np.inf:
-            return null @ np.linalg.lstsq(A @ null, b, rcond=None)[0]
+            return null @ np.linalg.lstsq(A @ null, b, rcond=1e-10)[0]
         stacked = np.vstack([A, (np.sqrt(lam * values) * vectors).T])
         return np.linalg.lstsq(stacked, np.append(b, 0 * values), rcond=1e-13)[0]
 

@@ -10,8 +10,8 @@
 namespace gramfit::detail {
 namespace {
 
-using Block = Eigen::Ref<MatD>;
-using ConstBlock = Eigen::Ref<const MatD>;
+using Piece = Eigen::Ref<MatD>;
+using ConstPiece = Eigen::Ref<const MatD>;
 
 constexpr Index kLeaf = 24;    // Below this, packing costs more than a product saves.
 constexpr Index kStrip = 192;  // Rows of a triangular solve that one task takes.
@@ -20,7 +20,7 @@ constexpr double kSmallestPivot = 4 * kUnitRoundoff;
 Index split(Index n) { return round_up(n / 2, kPad); }
 
 // x becomes x·L⁻ᵀ.
-void forward(const ConstBlock& l, Block x, Runtime& runtime) {
+void forward(const ConstPiece& l, Piece x, Runtime& runtime) {
   const Index n = l.rows();
   if (n <= kLeaf) {
     for (Index j = 1; j < n; ++j) {
@@ -36,7 +36,7 @@ void forward(const ConstBlock& l, Block x, Runtime& runtime) {
 }
 
 // x becomes x·L⁻¹.
-void backward(const ConstBlock& l, Block x, Runtime& runtime) {
+void backward(const ConstPiece& l, Piece x, Runtime& runtime) {
   const Index n = l.rows();
   if (n <= kLeaf) {
     for (Index j = n - 2; j >= 0; --j) {
@@ -53,7 +53,7 @@ void backward(const ConstBlock& l, Block x, Runtime& runtime) {
 
 // The rows of a triangular solve do not depend on each other.
 template <class Work>
-void for_strips(Block x, Runtime& runtime, Work work) {
+void for_strips(Piece x, Runtime& runtime, Work work) {
   if (x.rows() <= kStrip) return work(0, x);
   const Index strips = divide_up(x.rows(), kStrip);
   const int threads = runtime.threads_for(strips, cells(x.size(), x.cols()) / 12);
@@ -63,7 +63,7 @@ void for_strips(Block x, Runtime& runtime, Work work) {
   });
 }
 
-bool factor_leaf(Block a) {
+bool factor_leaf(Piece a) {
   const Index n = a.rows();
   for (Index k = 0; k < n; ++k) {
     if (!(a(k, k) > kSmallestPivot)) return false;
@@ -77,7 +77,7 @@ bool factor_leaf(Block a) {
   return true;
 }
 
-bool factor_in_place(Block a, Runtime& runtime) {
+bool factor_in_place(Piece a, Runtime& runtime) {
   const Index n = a.rows();
   if (n <= kLeaf) return factor_leaf(a);
   const Index h = split(n);
@@ -86,7 +86,7 @@ bool factor_in_place(Block a, Runtime& runtime) {
   if (!factor_in_place(head, runtime)) return false;
   // With B = L₂₁·√D the update is B·Bᵀ, which needs no second copy.
   const VecD inverse_root = head.diagonal().cwiseSqrt().cwiseInverse();
-  for_strips(below, runtime, [&](Index, Block strip) {
+  for_strips(below, runtime, [&](Index, Piece strip) {
     forward(head, strip, runtime);
     strip *= inverse_root.asDiagonal();
   });
@@ -104,7 +104,7 @@ std::optional<Ldlt> Ldlt::factor(MatD a, Runtime& runtime) {
 }
 
 void Ldlt::solve_rows(MatD& x, Runtime& runtime) const {
-  for_strips(x, runtime, [&](Index, Block strip) {
+  for_strips(x, runtime, [&](Index, Piece strip) {
     forward(packed_, strip, runtime);
     for (Index j = 0; j < strip.cols(); ++j) strip.col(j) /= packed_(j, j);
     backward(packed_, strip, runtime);
@@ -119,7 +119,7 @@ MatD Ldlt::lower() const {
 
 MatD Ldlt::root(Runtime& runtime) const {
   MatD result = MatD::Identity(packed_.rows(), packed_.rows());
-  for_strips(result, runtime, [&](Index first, Block strip) {
+  for_strips(result, runtime, [&](Index first, Piece strip) {
     const Index rest = packed_.rows() - first;
     forward(packed_.bottomRightCorner(rest, rest), strip.rightCols(rest), runtime);
   });

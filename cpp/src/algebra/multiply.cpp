@@ -12,7 +12,7 @@ constexpr Index kDepth = 256;
 // A task's square of the result. Each packs its own factors, which costs under a tenth at this
 // size.
 template <class T>
-constexpr Index kTile = kExact<T> ? 48 : 192;
+constexpr Index kTaskTile = kExact<T> ? 48 : 192;
 
 // Rows [first, first + count) and columns [k, k + depth) of f.
 template <class T>
@@ -45,18 +45,18 @@ void multiply(Eigen::Ref<Mat<T>> c, Update how, Factor<T> a, Factor<T> b, Runtim
   if (a.cols == 0 && how == Update::assign) c.setZero();
   std::swap(b.rows, b.cols);
   std::swap(b.row_stride, b.col_stride);
-  const Index down = divide_up(c.rows(), kTile<T>);
-  const Index tasks = down * divide_up(c.cols(), kTile<T>);
+  const Index down = divide_up(c.rows(), kTaskTile<T>);
+  const Index tasks = down * divide_up(c.cols(), kTaskTile<T>);
   const double cycles =
       static_cast<double>(c.size()) * static_cast<double>(a.cols) / (kExact<T> ? 1 : 8);
   const int threads = runtime.threads_for(tasks, cycles);
   std::vector<Buffer<double>> buffers(2 * static_cast<std::size_t>(threads));
   runtime.for_each(tasks, threads, [&](Index task, int worker) {
-    const Index i = task % down * kTile<T>;
-    const Index j = task / down * kTile<T>;
+    const Index i = task % down * kTaskTile<T>;
+    const Index j = task / down * kTaskTile<T>;
     if ((part == Part::upper && i > j) || (part == Part::lower && i < j)) return;
-    const Index rows = std::min(kTile<T>, c.rows() - i);
-    const Index cols = std::min(kTile<T>, c.cols() - j);
+    const Index rows = std::min(kTaskTile<T>, c.rows() - i);
+    const Index cols = std::min(kTaskTile<T>, c.cols() - j);
     for (Index k = 0; k < a.cols; k += kDepth) {
       const Index depth = std::min(kDepth, a.cols - k);
       const Product<double> tile{

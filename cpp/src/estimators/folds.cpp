@@ -148,7 +148,8 @@ std::optional<Validator> validator_of(std::vector<Sums<T>> sums, Ladder& ladder,
         decompose(training[f], ladder.penalty(), {}, ladder.intercept(), runtime);
     if (!spectrum) return;
     solved[f] = 1;
-    spectrum->exact_root.resize(0, 0);
+    spectrum->exact_root.resize(0, 0);  // Only leave-one-out needs these.
+    spectrum->rotation.resize(0, 0);
     VecD spread(ladder.k());
     for (Index k = 0; k < ladder.k(); ++k)
       spread[k] = sums[f].norm(ladder.m() + k) * sums[f].unit[ladder.m() + k];

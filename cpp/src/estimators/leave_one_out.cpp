@@ -100,7 +100,7 @@ class Scorer {
       if (room[i] - leverages[count_ * z.stride + i] >= near_) continue;
       const VecD row = Eigen::Map<const VecD, 0, Eigen::InnerStride<>>(
           u + i, r_, Eigen::InnerStride<>(z.stride));
-      add_influential(at, i, row, room[i], scratch.exact_row, sums);
+      add_influential(at, i, row, scratch.exact_row, sums);
       room[i] = kInfinity;
     }
     for (Index k = 0; k < design_.k(); ++k) {
@@ -115,29 +115,39 @@ class Scorer {
     }
   }
 
-  // 1 − leverage and the residuals at λ = 0. Both are exactly zero for a row that least squares
-  // fits whatever its target.
-  std::pair<double, VecD> unpenalised(Rows row, Block& block) const {
+  // A row in the spectrum's directions, with 1 − leverage and the residuals at λ = 0. Those two are
+  // exactly zero for a row that least squares fits whatever its target.
+  struct Influential {
+    VecD u;
+    double slack;
+    VecD residuals;
+  };
+
+  Influential examine(Rows row, VecD rounded, Block& block) const {
     const Index k = design_.k();
-    if (spectrum_.spare == 0) return {0, VecD::Zero(k)};
-    if (!spectrum_.exact()) throw NeedsExact();
+    if (!spectrum_.exact()) {
+      if (spectrum_.spare != 0) throw NeedsExact();
+      return {std::move(rounded), 0, VecD::Zero(k)};
+    }
     design_.pack(row, origin_, true, block);
     finish_centring(block);
     VecX z(m_ + k + 1);
     for (Index j = 0; j < z.size(); ++j) z[j] = {*columns(block.z, j).hi, *columns(block.z, j).lo};
-    const MatX u = product(spectrum_.exact_root.transpose(), z.head(m_), runtime_);
+    const MatX white = product(spectrum_.exact_root.transpose(), z.head(m_), runtime_);
+    VecD u = product(spectrum_.rotation.transpose(), MatD(white.cast<double>()), runtime_);
     Dd slack = per_weight_ > 0 ? 1.0 - z[m_ + k] * z[m_ + k] / spectrum_.moments.weight : 1.0;
-    for (Index i = 0; i < r_; ++i) slack -= u(i) * u(i);
-    if (slack.hi <= std::min(kLeastSlack, 8 * spectrum_.exact_noise)) return {0, VecD::Zero(k)};
-    return {slack.hi,
-            (z.segment(m_, k) - product(spectrum_.exact_loadings.transpose(), u, runtime_))
-                .cast<double>()};
+    for (Index i = 0; i < r_; ++i) slack -= white(i) * white(i);
+    if (spectrum_.spare == 0 || slack.hi <= std::min(kLeastSlack, 8 * spectrum_.exact_noise)) {
+      return {std::move(u), 0, VecD::Zero(k)};
+    }
+    const MatX fitted = product(spectrum_.exact_loadings.transpose(), white, runtime_);
+    return {std::move(u), slack.hi, (z.segment(m_, k) - fitted).cast<double>()};
   }
 
   // For a leverage near 1, both parts of the ratio are built up from λ = 0 by what λ gives up.
-  void add_influential(const Visit& at, Index i, const VecD& u, double room, Block& block,
+  void add_influential(const Visit& at, Index i, const VecD& rounded, Block& block,
                        double* sums) const {
-    const auto [slack, residuals] = unpenalised(at.rows.slice(i, 1), block);
+    const auto [u, slack, residuals] = examine(at.rows.slice(i, 1), rounded, block);
     if (slack == 0 && !(u.tail(r_ - spectrum_.free).squaredNorm() > 1e-24)) {
       refuse("row ", at.rows[i],
              " alone decides an unpenalised parameter, so it cannot be left out; "
@@ -146,13 +156,9 @@ class Scorer {
     const VecD squares = u.cwiseAbs2();
     for (Index k = 0; k < design_.k(); ++k) {
       const VecD parts = u.cwiseProduct(spectrum_.loadings.col(k));
-      const double target = columns(at.block.z, m_ + k).hi[i];
       for (Index l = 0; l < count_; ++l) {
-        const double rest = slack + squares.dot(shrinkage_.lost.col(l));
-        const double error = rest < near_
-                                 ? (residuals[k] + parts.dot(shrinkage_.lost.col(l))) / rest
-                                 : (target - parts.dot(shrinkage_.kept.col(l))) /
-                                       (room - squares.dot(shrinkage_.kept.col(l)));
+        const auto lost = shrinkage_.lost.col(l);
+        const double error = (residuals[k] + parts.dot(lost)) / (slack + squares.dot(lost));
         sums[k * count_ + l] += error * error;
       }
     }

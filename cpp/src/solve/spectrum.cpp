@@ -37,12 +37,16 @@ void diagonalise(Spectrum& spectrum, MatD held, const VecD& held_scale, Runtime&
   const Index count = held.cols();
   const Index k = spectrum.loadings.cols();
   const Index m = held_scale.size() > 0 ? 0 : spectrum.m();
-  MatD carried(m + k, count);
+  const Index r = spectrum.exact() ? spectrum.free + count : 0;
+  spectrum.rotation.setIdentity(r, r);
+  MatD carried(m + r + k, count);
+  if (r > 0) carried.middleRows(m, r) = spectrum.rotation.rightCols(count);
   carried.topRows(m) = spectrum.directions.topRightCorner(m, count);
   carried.bottomRows(k) = spectrum.loadings.bottomRows(count).transpose();
   spectrum.stiffness.setZero(spectrum.free + count);
   spectrum.stiffness.tail(count) = orthogonalise(held, carried, runtime);
   spectrum.loadings.bottomRows(count) = carried.bottomRows(k).transpose();
+  if (r > 0) spectrum.rotation.rightCols(count) = carried.middleRows(m, r);
   if (held_scale.size() > 0) {
     spectrum.directions.rightCols(count) = held_scale.cwiseInverse().asDiagonal() * held;
   } else {

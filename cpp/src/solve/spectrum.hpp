@@ -24,6 +24,7 @@ struct Spectrum {
   // From double-double sums only: another whitening root and its loadings, in the sums' units.
   MatX exact_root;
   MatX exact_loadings;
+  MatD rotation;  // r × r: from that root to `directions`.
   double exact_noise = 0;
 
   [[nodiscard]] Index m() const { return directions.rows(); }

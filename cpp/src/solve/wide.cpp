@@ -10,7 +10,7 @@
 namespace gramfit::detail {
 namespace {
 
-constexpr Index kFewestFeatures = 129;
+constexpr Index kFewestWideFeatures = 129;
 constexpr Index kStripCols = 256;
 constexpr Index kMostRowsApart =
     512;  // Up to here each thread can have an N × N matrix of its own.
@@ -20,7 +20,7 @@ constexpr double kLostColumn = 1e-9;
 }  // namespace
 
 bool Reduction::suits(const Design& design, const Penalty& penalty) {
-  return design.m() > design.all().count && design.m() >= kFewestFeatures && !penalty.dense();
+  return design.m() > design.all().count && design.m() >= kFewestWideFeatures && !penalty.dense();
 }
 
 Reduction::Reduction(const Design& design, const Penalty& penalty, const MatD& prior_mean,
@@ -225,7 +225,9 @@ double Reduction::error(double lam) const {
   const double longest = largest_ * unit_ * std::sqrt(weights_.maxCoeff()) / std::sqrt(lam);
   const double penalised = longest * longest * std::sqrt(static_cast<double>(weights_.size()));
   const double gain = lam > 0 ? std::min(inverse_norm_, penalised) : inverse_norm_;
-  return std::min(1.0, 2 * (exact_ ? 8 * kExactNoise : kDoubleNoise) * gain);
+  // Mapping back goes through the root of the plain inverse, whatever the penalty.
+  const double mapping = exact_ ? 0.0 : std::sqrt(inverse_norm_);
+  return std::min(1.0, 2 * (exact_ ? 8 * kExactNoise : kDoubleNoise) * (gain + mapping));
 }
 
 template <class T>

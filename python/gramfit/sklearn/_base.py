@@ -38,10 +38,13 @@ class Adapter(BaseEstimator):
     fit_intercept: bool
     # Whether a single target loses its axis even if y was 2-D, as in scikit-learn's ridge.
     _ravels = True
+    _fewest_rows = 1
 
     def _inputs(self, X: Any, *, reset: bool = False) -> Any:
         if not _is_frame(X):  # Frames are read where they lie.
-            X = _as_numeric(X, "X", estimator=self)
+            X = _as_numeric(
+                X, "X", estimator=self, ensure_min_samples=self._fewest_rows if reset else 1
+            )
         validate_data(self, X, reset=reset, skip_check_array=True)
         # Names that are not all strings do not count as names in scikit-learn.
         if not reset and _is_frame(X) and not hasattr(self, "feature_names_in_"):

@@ -36,6 +36,7 @@ class BayesianRidge(RegressorMixin, Adapter):
     """
 
     _result: Posterior
+    _fewest_rows = 2
 
     def __init__(
         self,

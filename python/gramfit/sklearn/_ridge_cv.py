@@ -47,6 +47,8 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, Adapter):
         As for `Ridge`.
     """
 
+    _fewest_rows = 2
+
     def __init__(
         self,
         alphas: Any = (0.1, 1.0, 10.0),

@@ -1,0 +1,124 @@
+"""Memory, signals, threads, forks and imports."""
+
+import multiprocessing
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import gramfit as gf
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+MEMORY = """
+import re, sys, numpy as np, polars, gramfit as gf
+X = np.empty((400_000, 128), order=sys.argv[1])
+rng = np.random.default_rng(0)
+for i in range(0, len(X), 1000):
+    X[i:i + 1000] = rng.standard_normal((1000, 128))
+y, w, groups = X[:, 0] + X[::-1, 1], np.abs(X[:, 2]), np.arange(len(X)) % 10
+single, whole = X.astype(np.float32), (10 * X).astype(">i2")
+frame = polars.concat([polars.DataFrame(X[:150_000, :64]), polars.DataFrame(X[150_000:, :64])], rechunk=False)
+gf.ridge(frame[:500], y[:500])
+
+def kilobytes(name):
+    return int(re.search(name + r":\\s+(\\d+)", open("/proc/self/status").read())[1])
+
+open("/proc/self/clear_refs", "w").write("5")
+before = kilobytes("VmRSS")
+for job in (
+    lambda: gf.ridge(X, y).predict(X),
+    lambda: gf.least_squares(single, y, weights=w).predict_std(single),
+    lambda: gf.bayes(X[::-1, ::2], y),
+    lambda: gf.ridge(whole, y),
+    lambda: gf.ridge(frame, y),
+    lambda: gf.ridge(X, y, basis=gf.Polynomial(2).on(range(12))).predict(X),
+    lambda: gf.ridge_cv(X, y, [0, 1, np.inf]),
+    lambda: gf.ridge_cv(X, y, cv=10),
+    lambda: gf.ridge_cv(X, y, cv=groups),
+):
+    job()
+    print((kilobytes("VmHWM") - before) // 1024)
+"""
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_no_estimator_copies_its_400_megabytes(order, python):
+    growth = python("-c", MEMORY, order, OMP_NUM_THREADS="2").split()
+    assert max(map(int, growth)) < 32, growth
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda X, y: gf.ridge(X, y),
+        lambda X, y: gf.least_squares(X, y, precision="extended", threads=1),
+        lambda X, y: gf.ridge_cv(X, y, cv=3),
+        lambda X, y: gf.Moments().update(X, y),
+        lambda X, y: gf.gram(X),
+    ],
+)
+def test_a_signal_stops_a_pass_that_would_take_hours(job):
+    X = np.broadcast_to(np.arange(40.0), (10**11, 40))
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        with pytest.raises(KeyboardInterrupt):
+            job(X, X[:, 1])
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+
+
+def threaded_fit(seed):
+    rng = np.random.default_rng(seed)
+    fit = gf.ridge(rng.standard_normal((100_000, 10)), rng.standard_normal(100_000), threads=2)
+    assert fit.report.threads == 2
+    return fit.coef
+
+
+def test_fits_run_at_once_from_several_threads():
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(
+            list(pool.map(threaded_fit, range(8))), [threaded_fit(i) for i in range(8)]
+        )
+
+
+def test_other_threads_run_during_a_fit():
+    X = np.broadcast_to(np.arange(40.0), (3_000_000, 40))
+    ticks = 0
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(gf.gram, X, threads=1)
+        while not job.done():
+            ticks += 1
+            time.sleep(0)
+    assert ticks > 100
+
+
+def test_a_forked_child_can_fit():
+    expected = threaded_fit(0)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(threaded_fit, [0]).get(60), expected)
+
+
+def test_the_default_threads_follow_the_environment(python):
+    show = "import gramfit; gramfit.show_config()"
+    assert "threads          1" in python("-c", show, OMP_NUM_THREADS="1")
+    pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+    assert "threads          1" in python("-c", pin + show)
+
+
+def test_importing_and_fitting_load_no_heavy_package(python):
+    code = "import sys, gramfit as gf; gf.least_squares(*gf.halfmoon()).stderr; print(*sys.modules)"
+    heavy = {"scipy", "pandas", "matplotlib", "sklearn", "dask", "narwhals"}
+    assert not heavy & set(python("-c", code).split())
+
+
+@pytest.mark.parametrize(
+    ("extra", "package"), [("plot", "matplotlib"), ("sklearn", "sklearn"), ("dask", "dask")]
+)
+def test_a_missing_extra_says_how_to_install_it(extra, package, python):
+    code = f"""
+import sys, gramfit, pytest
+sys.modules["{package}"] = None
+print(pytest.raises(ImportError, getattr, gramfit, "{extra}").value)"""
+    assert f"pip install 'gramfit[{extra}]'" in python("-c", code)

@@ -1,0 +1,103 @@
+"""Public data sets with published answers."""
+
+import exact
+import gramfit as gf
+import nist
+import numpy as np
+import pandas as pd
+import pytest
+from gramfit import reference
+from numpy.testing import assert_allclose
+
+
+@pytest.fixture(params=nist.NAMES)
+def case(request, data):
+    return nist.load(data / "nist", request.param)
+
+
+def test_nist_from_a_matrix_of_powers(case):
+    # Rounding Filip's tenth powers leaves only 7.6 digits to find.
+    least = 7.3 if case.powers.shape[1] == 10 else 12
+    for fit in (gf.least_squares, lambda *a, **k: gf.ridge(*a, 0.0, **k)):
+        found = nist.coefficients(fit(case.powers, case.y, intercept=case.intercept), case)
+        assert nist.digits(found, case.coef) >= least
+
+
+def test_nist_through_polynomial(case):
+    fit = gf.least_squares(case.x, case.y, basis=case.basis, intercept=case.intercept)
+    assert nist.digits(nist.coefficients(fit, case), case.coef) >= 12
+    assert (
+        nist.digits(np.append([fit.intercept_stderr] * case.intercept, fit.stderr), case.stderr)
+        >= 9
+    )
+    assert fit.r2 == pytest.approx(case.r2, rel=1e-10)
+
+
+def test_nist_row_by_row_in_extended(case):
+    moments = gf.Moments(case.basis if case.powers.shape != case.x.shape else None, "extended")
+    for x, y in zip(case.x, case.y, strict=True):
+        moments.update([x], [y])
+    assert (
+        nist.digits(
+            nist.coefficients(moments.least_squares(intercept=case.intercept), case), case.coef
+        )
+        >= 11
+    )
+
+
+def test_the_prostate_tables_of_esl(data):
+    table = pd.read_csv(data / "esl/prostate.data", sep="\t", index_col=0)
+    X, y, train = table.iloc[:, :8], table.lpsa, table.train == 1
+    X = (X - X.mean()) / X.std()
+    first, second = (pd.read_csv(data / f"esl/table3_{i}.csv", index_col=0) for i in (2, 3))
+    fit = gf.least_squares(X[train], y[train])
+    coef, stderr = np.append(fit.intercept, fit.coef), np.append(fit.intercept_stderr, fit.stderr)
+    assert_allclose(np.column_stack([coef, stderr, coef / stderr]), first, atol=0.005)
+    assert_allclose(
+        [*coef, np.mean((y[~train] - fit.predict(X[~train])) ** 2)], second.LS[:10], atol=0.0005
+    )
+    mean = y[train].mean()
+    fit = gf.ridge_cv(X[train], y[train] - mean, [24.176431], intercept=False)
+    assert_allclose(
+        [mean, *fit.coef, np.mean((y[~train] - mean - fit.predict(X[~train])) ** 2)],
+        second.Ridge[:10],
+        atol=0.0005,
+    )
+    assert_allclose(fit.effective_df, 5, atol=1e-6)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 3, 9])
+def test_table_1_1_of_prml(degree, data):
+    t = np.loadtxt(data / "prml/curvefitting.txt")[1]
+    printed = pd.read_csv(data / "prml/table1_1.csv")[f"M={degree}"].dropna()
+    fit = gf.least_squares(np.arange(10) / 9, t, basis=gf.Polynomial(degree))
+    # The targets were published to six decimals, which moves the degree-9 weights by up to 0.13.
+    assert_allclose([fit.intercept, *fit.coef], printed, atol=0.13 if degree == 9 else 0.005)
+
+
+@pytest.mark.parametrize("colour", ["red", "white"])
+def test_wine_quality(colour, data):
+    table = pd.read_csv(data / f"real/winequality-{colour}.csv", sep=";")
+    y = table.pop("quality")
+    for lam in (0, 1):
+        assert_allclose(
+            gf.ridge(table, y, lam).coef, reference.ridge(table, y, lam).coef, rtol=1e-9
+        )
+
+
+def test_housing_names_its_text_column_and_then_its_empty_cells(data):
+    table = pd.read_csv(data / "real/housing.csv")
+    y = table.pop("median_house_value")
+    with pytest.raises(TypeError, match="ocean_proximity"):
+        gf.ridge(table, y)
+    first = table.total_bedrooms.isna().argmax()
+    with pytest.raises(ValueError, match=f"row {first}, column 'total_bedrooms'"):
+        gf.ridge(table.drop(columns="ocean_proximity"), y)
+
+
+def test_bike_counts_are_named_as_dependent(data):
+    table = pd.read_csv(data / "real/bike-hour.csv").drop(columns="dteday")
+    y = table.pop("temp")
+    with pytest.warns(gf.RankWarning, match="columns 'casual', 'registered', 'cnt' are"):
+        fit = gf.least_squares(table, y)
+    assert exact.error(fit.coef, exact.solve(table.to_numpy(), y.to_numpy())) <= 1e-11

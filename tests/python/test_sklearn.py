@@ -1,0 +1,125 @@
+import pickle
+
+import gramfit as gf
+import gramfit.sklearn as adapters
+import numpy as np
+import pandas as pd
+import pytest
+from gramfit import reference
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+pytestmark = pytest.mark.filterwarnings("ignore::gramfit.RankWarning")
+
+RNG = np.random.default_rng(8)
+X = RNG.standard_normal((90, 4)) + 1
+Y = X @ RNG.standard_normal((4, 2)) * [0.2, 1] + RNG.standard_normal((90, 2))
+y, w = Y[:, 0], RNG.uniform(0.5, 3, 90)
+ALPHAS = np.logspace(-2, 3, 12)
+ALL = [getattr(adapters, name)() for name in adapters.__all__]
+
+
+@parametrize_with_checks(ALL)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("weights", [None, w])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(
+    ("name", "arguments", "target"),
+    [
+        *(("LinearRegression", {}, t) for t in (y, Y, Y[:, :1])),
+        *(("Ridge", {"alpha": 3.0}, t) for t in (y, Y[:, :1])),
+        ("Ridge", {"alpha": np.array([0.1, 50])}, Y),
+        *(("RidgeCV", {"alphas": ALPHAS}, t) for t in (y, Y)),
+        ("RidgeCV", {"alphas": ALPHAS, "alpha_per_target": True}, Y),
+        ("RidgeCV", {"alphas": ALPHAS, "store_cv_results": True}, Y),
+        ("RidgeCV", {"alphas": ALPHAS, "cv": 4}, Y),
+        ("RidgeCV", {"alphas": ALPHAS, "cv": KFold(3, shuffle=True, random_state=0)}, y),
+        ("RidgeCV", {"alphas": ALPHAS, "cv": 3, "scoring": "neg_mean_absolute_error"}, y),
+        ("RidgeClassifier", {}, (y > 0).astype(np.uint8)),
+        (
+            "RidgeClassifier",
+            {"class_weight": "balanced"},
+            np.array(list("abc"))[X[:, :3].argmax(axis=1)],
+        ),
+        ("RidgeClassifier", {}, (Y > 0).astype(int)),
+    ],
+)
+def test_the_answers_are_scikit_learns(name, arguments, target, fit_intercept, weights):
+    ours, peer = (
+        getattr(module, name)(fit_intercept=fit_intercept, **arguments).fit(X, target, weights)
+        for module in (adapters, linear_model)
+    )
+    for attribute in ("coef_", "intercept_", "alpha_", "best_score_", "cv_results_"):
+        if hasattr(peer, attribute):
+            assert_allclose(
+                getattr(ours, attribute),
+                getattr(peer, attribute),
+                rtol=1e-8,
+                strict=True,
+                err_msg=attribute,
+            )
+    compare = assert_array_equal if name == "RidgeClassifier" else assert_allclose
+    compare(ours.predict(X), peer.predict(X))
+
+
+def test_a_scorer_judges_the_held_out_predictions():
+    ours, peer = (m.RidgeCV(ALPHAS, scoring="r2").fit(X, y) for m in (adapters, linear_model))
+    assert_allclose([ours.alpha_, ours.best_score_], [peer.alpha_, peer.best_score_], rtol=1e-8)
+
+
+def test_bayesian_ridge_is_scikit_learns_without_its_hyperpriors():
+    exact = {
+        "alpha_1": 0,
+        "alpha_2": 0,
+        "lambda_1": 0,
+        "lambda_2": 0,
+        "tol": 1e-14,
+        "fit_intercept": False,
+    }
+    ours, peer = (m.BayesianRidge(**exact).fit(X, y, w) for m in (adapters, linear_model))
+    for name in ("coef_", "alpha_", "lambda_", "sigma_"):
+        assert_allclose(getattr(ours, name), getattr(peer, name), rtol=1e-8, err_msg=name)
+    assert_allclose(ours.predict(X, return_std=True), peer.predict(X, return_std=True), rtol=1e-8)
+
+
+@pytest.mark.parametrize("model", ALL)
+def test_pipelines_searches_and_pickles(model):
+    target = y > 0 if isinstance(model, adapters.RidgeClassifier) else y
+    step = type(model).__name__.lower()
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), clone(model)),
+        {f"{step}__basis": [None, gf.Polynomial(2)]},
+        n_jobs=2,
+        error_score="raise",
+    )
+    assert_array_equal(
+        pickle.loads(pickle.dumps(search.fit(X, target))).predict(X), search.predict(X)
+    )
+
+
+def test_float32_frames_and_named_bases():
+    frame = pd.DataFrame(X, columns=list("abcd"), dtype=np.float32)
+    model = adapters.Ridge(basis=gf.Polynomial(2).on("c")).fit(frame, y)
+    assert list(model.feature_names_in_) == list("abcd")
+    assert model.coef_.dtype == model.predict(frame).dtype == np.float32
+    assert_allclose(
+        model.coef_, reference.ridge(reference.polynomial(frame["c"], 2), y).coef, rtol=1e-6
+    )
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(frame[list("dcba")])
+
+
+@pytest.mark.parametrize(
+    "model", [adapters.Ridge(positive=True), adapters.BayesianRidge(alpha_1=2), adapters.Ridge(-1)]
+)
+def test_what_would_change_the_answer_is_refused(model):
+    with pytest.raises(ValueError, match=r"positive|alpha"):
+        model.fit(X, y)
