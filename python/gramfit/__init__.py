@@ -17,7 +17,7 @@ from ._bases import (
     Polynomial,
     Sigmoid,
 )
-from ._config import get_cmake_dir, get_include, show_config
+from ._config import get_cmake_dir, get_include, get_library, show_config
 from ._core import version as __version__
 from ._estimators import bayes, difference_penalty, gram, least_squares, ridge, ridge_cv
 from ._fits import Fit, Report, RidgeCVFit, RidgeFit
@@ -51,6 +51,7 @@ __all__ = [
     "difference_penalty",
     "get_cmake_dir",
     "get_include",
+    "get_library",
     "gram",
     "halfmoon",
     "least_squares",

@@ -14,6 +14,11 @@ def get_include() -> str:
     return f"{_ROOT}/include"
 
 
+def get_library() -> str:
+    """Return the path of the static C++ library, for builds that do not use CMake."""
+    return f"{_ROOT}/lib/libgramfit.a"
+
+
 def get_cmake_dir() -> str:
     """Return the value of ``gramfit_DIR`` with which ``find_package(gramfit)`` finds this copy."""
     return f"{_ROOT}/lib/cmake/gramfit"

@@ -89,7 +89,7 @@ class _BaseRidge(Adapter):
 
     def _solve(self, X: Any, y: Any, common: dict[str, Any]) -> Self:
         self._adopt(ridge(X, y, checked_alphas(self.alpha, "alpha"), **common), X)
-        self.n_iter_ = 1
+        self.n_iter_, self.solver_ = 1, "cholesky"
         return self
 
 
@@ -104,6 +104,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, _BaseRidge):
     intercept_ : float or array, shape (targets,)
     n_iter_ : int
         Always 1.
+    solver_ : str
+        Always "cholesky", scikit-learn's name for the normal equations.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

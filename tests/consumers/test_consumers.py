@@ -1,0 +1,134 @@
+"""Builds programs against the library in each way that the docs offer, and runs them."""
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+import gramfit as gf
+import pytest
+
+SITE = Path(sysconfig.get_path("purelib"))
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="module")
+def build(run):
+    def build(source, folder, *settings):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        eigen = f"-DCMAKE_PREFIX_PATH={SITE / 'cmeel.prefix'}"
+        run("cmake", "-S", source, "-B", folder, "-G", "Ninja", eigen, *settings, PATH=path)
+        run("cmake", "--build", folder, "--parallel", os.cpu_count(), PATH=path)
+        return folder
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def shared(build, root, tmp_path_factory):
+    settings = ["-DBUILD_SHARED_LIBS=ON", "-DGRAMFIT_TESTS=ON", "-DGRAMFIT_WERROR=ON"]
+    return build(root, tmp_path_factory.mktemp("shared"), *settings)
+
+
+@pytest.fixture(scope="module")
+def snippets(root):
+    """The code blocks of the C++ page, by language."""
+    found = {}
+    for language, code in re.findall(
+        r"```(\w+)\n(.*?)```", (root / "docs/cpp.md").read_text(), re.S
+    ):
+        found.setdefault(language, []).append(code)
+    return found
+
+
+def assert_prints_pythons_weights(output):
+    fit = gf.ridge(*gf.halfmoon(distance=-4, seed=0))
+    assert list(map(float, output.split())) == [*fit.coef, fit.intercept]
+
+
+def test_the_cpp_tests_pass(shared, run):
+    assert "100% tests passed" in run("ctest", "--output-on-failure", cwd=shared)
+
+
+def test_a_shared_build_exports_only_its_own_interface(shared, run):
+    symbols = [
+        line[19:]
+        for line in run("nm", "-DC", "--defined-only", shared / "cpp/libgramfit.so").splitlines()
+    ]
+    assert any(symbol.startswith("gramfit::ridge(") for symbol in symbols)
+    public = r"(\w+ (name )?for )?gramfit::(?!detail::(?!in_bytes|require_size|feature_names))"
+    assert [symbol for symbol in symbols if not re.match(public, symbol)] == []
+
+
+def test_the_kernels_share_no_code_between_instruction_sets(shared, run):
+    objects = list(shared.glob("cpp/CMakeFiles/gramfit_*.dir/src/kernels/*.o"))
+    assert objects
+    for path in objects:
+        isa = path.parents[2].stem.removeprefix("gramfit_")
+        for line in run("nm", "-C", "--defined-only", "--extern-only", path).splitlines():
+            assert f"::{isa}::" in line or "DW.ref" in line or "__vector" in line, (path, line)
+
+
+def test_an_installed_library_is_found(shared, build, run, root, tmp_path):
+    run("cmake", "--install", shared, "--prefix", tmp_path / "prefix")
+    folder = build(
+        root / "cpp/examples", tmp_path / "build", f"-Dgramfit_ROOT={tmp_path / 'prefix'}"
+    )
+    assert_prints_pythons_weights(run(folder / "moons"))
+
+
+def test_a_parent_project_keeps_its_flags_tests_and_eigen(build, run, root, tmp_path):
+    eigency = importlib.util.find_spec("eigency")
+    other = (
+        Path(eigency.origin).parent / "eigen" if eigency else SITE / "cmeel.prefix/include/eigen3"
+    )
+    folder = build(
+        HERE / "subdirectory", tmp_path, f"-DGRAMFIT_SOURCE={root}", f"-DOTHER_EIGEN={other}"
+    )
+    assert re.search(
+        r"100% tests passed.* out of 1\n", run("ctest", "--output-on-failure", cwd=folder)
+    )
+
+
+def test_the_docs_lines_build_against_the_wheel(build, run, snippets, tmp_path):
+    (tmp_path / "moons.cpp").write_text(snippets["cpp"][0])
+    project = snippets["cmake"][0]
+    for i, code in enumerate(snippets["cpp"][1:]):
+        (tmp_path / f"more{i}.cpp").write_text(code)
+        project += f"add_executable(more{i} more{i}.cpp)\ntarget_link_libraries(more{i} gramfit::gramfit)\n"
+    (tmp_path / "CMakeLists.txt").write_text(project)
+    flags = (
+        f"-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror -isystem {SITE / 'cmeel.prefix/include/eigen3'}"
+    )
+    folder = build(tmp_path, tmp_path / "build", f"-Dgramfit_DIR={gf.get_cmake_dir()}", flags)
+    assert_prints_pythons_weights(run(folder / "moons"))
+    for i in range(len(snippets["cpp"]) - 1):
+        run(folder / f"more{i}")
+
+
+CYTHON_CHECK = """
+import numpy as np, pytest, fits, moments
+from gramfit import reference
+rng = np.random.default_rng(0)
+X, y, out = rng.standard_normal((16, 50, 3)), rng.standard_normal((16, 50)), np.zeros((16, 4))
+expected = [reference.ridge(a, b, 2.0) for a, b in zip(X, y)]
+fits.fit_each(X, y, 2.0, out[:, 1:])
+np.testing.assert_allclose(out[:, 1:], [fit.coef for fit in expected])
+assert moments.stream_each(X, y[..., None], out) == 16
+np.testing.assert_allclose(out, [[fit.intercept, *fit.coef] for fit in expected])
+a, b, w, p = X[0].astype("f"), y[0].astype("f"), y[1] ** 2, np.array([0.0, 1, 2])
+np.testing.assert_allclose(moments.weighted(a, b, w, p), reference.ridge(a, b, penalty=p, weights=w, intercept=False).coef)
+pytest.raises(ValueError, fits.fit_each, X, y, -1.0, out)
+"""
+
+
+def test_cython_calls_the_library_inside_prange(python, snippets, tmp_path):
+    (tmp_path / "fits.pyx").write_text(snippets["cython"][0])
+    shutil.copy(HERE / "cython/moments.pyx", tmp_path)
+    for name in ("fits", "moments"):
+        (tmp_path / "setup.py").write_text(snippets["python"][0].replace("fits", name))
+        python("setup.py", "build_ext", "--inplace")
+    python("-c", CYTHON_CHECK, OMP_NUM_THREADS="4")
