@@ -79,7 +79,9 @@ def check(seed):
         assert warned or error <= 1e-11, (seed, name, error, fit.report)
         if warned and "double" not in name:
             # Columns that differ by less than the rounding of their offsets are dependent.
-            offset = max(1 + truth.total_weight * truth.mean**2 / np.maximum(np.diag(truth.A), 1e-300))
+            offset = max(
+                1 + truth.total_weight * truth.mean**2 / np.maximum(np.diag(truth.A), 1e-300)
+            )
             limit = min(1e9, 1e14 / float(offset) ** 0.5) if gf.RankWarning in warned else 1e9
             assert condition(truth) > limit, (seed, name, warned, condition(truth), fit.report)
         if name == "auto":

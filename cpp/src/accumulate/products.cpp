@@ -8,17 +8,22 @@ namespace gramfit::detail {
 namespace {
 
 constexpr Index kNarrowFeatures = 48;  // Up to here, vectors down the rows beat the padded panels.
+constexpr Index kNarrowColumns = 72;
 constexpr Index kSharedFeatures =
     640;                            // From here, a Gram matrix for each thread leaves the cache.
 constexpr Index kSharedTile = 192;  // A multiple of every tile's sides.
 constexpr Index kSharedBytes = Index{16} << 20;
 constexpr Index kBlocksInOrder = 32;
 
-// The sums that involve no feature.
+// The sums that involve no feature, but for those of the `skipped` targets.
 template <class T>
-void add_tail(const Block& block, Index m, Index k, T* tail) {
-  for (Index t = 0; t < k; ++t) tail[t] += dot<T>(columns(block.z, m + t), columns(block.z, m + t));
-  for (Index t = 0; t <= k; ++t) tail[k + t] += dot<T>(columns(block.z, m + t), block.root());
+void add_tail(const Block& block, Index m, Index k, T* tail, Span skipped = {}) {
+  for (Index t = 0; t <= k; ++t) {
+    if (t == skipped.first) t += skipped.count;
+    const Columns column = columns(block.z, m + t);
+    if (t < k) tail[t] += dot<T>(column, column);
+    tail[k + t] += dot<T>(column, block.root());
+  }
   tail[2 * k + 1] += block.tally.count;
   tail[2 * k + 2] += block.tally.log_weight;
 }
@@ -29,28 +34,52 @@ class alignas(kCacheLine) PanelBlock {
  public:
   using Stored = std::conditional_t<kExact<Scalar>, double, Scalar>;
 
-  void pack(const Design& design, Rows rows, const Origin& origin, Block& block) {
+  // Whole panels of contiguous rows come straight from the input, and the rest through the block.
+  // Also adds to the `tail` of the sums.
+  template <class T>
+  void pack(const Design& design, Rows rows, const Origin& origin, Block& block, T* tail) {
+    const Index m = design.m();
+    const Index k = design.k();
     const Index width = kernels().lanes * static_cast<Index>(8 / sizeof(Stored));
-    std::optional<Strided> direct = kExact<Scalar> ? std::nullopt : design.in_place(rows, origin);
-    const Index skip = direct ? design.m() / width * width : 0;
-    design.pack(rows, origin, kExact<Scalar>, block, skip);
+    const auto x = kExact<Scalar> ? std::nullopt : design.in_place(rows, origin);
+    const auto y =
+        std::is_same_v<Scalar, double> ? design.targets_in_place(rows, origin) : std::nullopt;
+    const Index skip = x ? m / width * width : 0;
+    const Index lead = round_up(m, width) - m;
+    const Span targets = y && k >= lead + width ? Span{lead, (k - lead) / width * width} : Span{};
+    design.pack(rows, origin, kExact<Scalar>, block, skip, targets);
+    add_tail(block, m, k, tail, targets);
 
     depth_ = rows.count;
     const Index stride = (depth_ | 1) * width;  // Odd, to spread the panels over the cache sets.
     const Index size = divide_up(block.z.cols, width) * stride;
     Stored* out = storage_.reserve(kExact<Scalar> ? 2 * size : size);
     operand_ = {out, width, stride, kExact<Scalar> ? out + size : nullptr};
-    if (direct) {
-      direct->cols = skip;
-      to_panels(*direct, origin.shift.size() > 0 ? origin.shift.data() : nullptr,
-                design.weights() ? block.root().hi : nullptr, {out, stride});
+    const auto from_input = [&](Strided in, Span part, Index column) {
+      in.data += part.first * in.col_stride;
+      in.cols = part.count;
+      to_panels(in, origin.shift.size() > 0 ? origin.shift.data() + column : nullptr,
+                design.weights() ? block.root().hi : nullptr, {out, stride, column});
+    };
+    const auto from_block = [&](Index first, Index end) {
+      Strided in = strided(block.values().block(0, first, depth_, end - first));
+      to_panels(in, nullptr, nullptr, {out, stride, first});
+      if constexpr (kExact<Scalar>) {
+        in.data = reinterpret_cast<const char*>(block.z.lo);
+        to_panels(in, nullptr, nullptr, {out + size, stride});
+      }
+    };
+    if (x) from_input(*x, {0, skip}, 0);
+    if constexpr (std::is_same_v<Scalar, double>) {
+      if (y && targets.count > 0) {
+        from_block(skip, m + lead);
+        from_input(*y, targets, m + lead);
+        kernels().vectors.add_panel_sums(from(m + lead), targets.count, depth_, block.root().hi,
+                                         tail + lead, tail + k + lead);
+        return from_block(m + lead + targets.count, block.z.cols);
+      }
     }
-    Strided rest = strided(block.values().block(0, skip, depth_, block.z.cols - skip));
-    to_panels(rest, nullptr, nullptr, {out, stride, skip});
-    if constexpr (kExact<Scalar>) {
-      rest.data = reinterpret_cast<const char*>(block.z.lo);
-      to_panels(rest, nullptr, nullptr, {out + size, stride});
-    }
+    from_block(skip, block.z.cols);
   }
 
   // Adds the products of features [i, i + rows) and columns [j, j + cols) to their place in `sums`.
@@ -123,7 +152,7 @@ Vec<T> by_rows(const Design& design, Rows rows, const Origin& origin, Runtime& r
   const Index m = design.m();
   const Index k = design.k();
   const bool narrow =
-      std::is_same_v<Scalar, double> && m <= kNarrowFeatures && k <= kNarrowFeatures;
+      std::is_same_v<Scalar, double> && m <= kNarrowFeatures && m + k <= kNarrowColumns;
   const bool few = narrow && has_few_columns(design, rows, origin);
   Pass pass(design, rows, cycles_per_row<Scalar>(design) / (few ? 2 : 1), runtime);
   std::vector<PanelBlock<Scalar>> panels(narrow ? 0 : pass.threads());
@@ -140,11 +169,11 @@ Vec<T> by_rows(const Design& design, Rows rows, const Origin& origin, Runtime& r
       design.pack(at.rows, origin, false, at.block);
       kernels().products.narrow_gram(at.block.z, m, reinterpret_cast<double*>(sums),
                                      design.ahead(at.next, at.block));
+      add_tail(at.block, m, k, tail);
     } else {
-      panels[at.worker].pack(design, at.rows, origin, at.block);
+      panels[at.worker].pack(design, at.rows, origin, at.block, tail);
       panels[at.worker].multiply({0, m}, {0, m + k + 1}, sums, m, design.ahead(at.next, at.block));
     }
-    add_tail(at.block, m, k, tail);
   });
 }
 
@@ -183,9 +212,8 @@ Vec<T> by_tiles(const Design& design, Rows rows, const Origin& origin, Runtime& 
     const Index count = std::min(batch, divide_up(rows.count - first, kBlockRows));
     tails.setZero();
     runtime.for_each(count, packers, [&](Index b, int worker) {
-      panels[b].pack(design, rows.slice(first + b * kBlockRows, kBlockRows), origin,
-                     blocks[worker]);
-      add_tail(blocks[worker], m, k, &tails(0, b));
+      panels[b].pack(design, rows.slice(first + b * kBlockRows, kBlockRows), origin, blocks[worker],
+                     &tails(0, b));
     });
     runtime.for_each(std::ssize(tiles), threads, [&](Index t, int) {
       for (Index b = 0; b < count; ++b)

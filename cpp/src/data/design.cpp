@@ -16,6 +16,13 @@ Columns lay_out(Buffer<double>& buffer, Index stride, Index rows, Index cols, bo
   return {hi, exact ? hi + stride * cols : nullptr, stride, round_up(rows, kPad), cols};
 }
 
+std::optional<Strided> contiguous_rows(const Source& source, Rows rows, const Origin& origin) {
+  const std::optional<Strided> values = source.native(rows);
+  return values && values->col_stride == element_size(*values) && origin.scale.size() == 0
+             ? values
+             : std::nullopt;
+}
+
 void fill_ones(Block& block, Index rows) {
   if (block.ones == rows) return;
   const Columns root = block.root();
@@ -76,7 +83,8 @@ void Design::pack_features(Rows rows, const double* shift, Block& block, Index s
   features_.evaluate(inputs, rows.count, columns(block.z, 0, m()));
 }
 
-void Design::pack(Rows rows, const Origin& origin, bool exact, Block& block, Index skip) const {
+void Design::pack(Rows rows, const Origin& origin, bool exact, Block& block, Index skip,
+                  Span skipped_targets) const {
   prepare(rows, exact, block);
   const PackKernels& pack = kernels().pack;
   const Columns root = block.root();
@@ -97,17 +105,24 @@ void Design::pack(Rows rows, const Origin& origin, bool exact, Block& block, Ind
   const bool fused = !exact && features_.plain();
   pack_features(rows, fused ? from(origin.shift, skip) : nullptr, block, skip);
   finish(skip, m() - skip, fused);
-  if (y_) y_->load(rows, 0, exact ? nullptr : from(origin.shift, m()), columns(block.z, m(), k()));
-  finish(m(), k(), !exact);
+  const Index resume = skipped_targets.first + skipped_targets.count;
+  for (const auto [first, count] : {Span{0, skipped_targets.first}, Span{resume, k() - resume}}) {
+    if (!y_ || count == 0) continue;
+    y_->load(rows, first, exact ? nullptr : from(origin.shift, m() + first),
+             columns(block.z, m() + first, count));
+    finish(m() + first, count, !exact);
+  }
   if (weights_ && origin.scale.size() > 0) {
     pack.standardise(root, nullptr, nullptr, from(origin.scale, m() + k()));
   }
 }
 
 std::optional<Strided> Design::in_place(Rows rows, const Origin& origin) const {
-  if (!features_.plain() || origin.scale.size() > 0) return std::nullopt;
-  const std::optional<Strided> x = x_.native(rows);
-  return x && x->col_stride == element_size(*x) ? x : std::nullopt;
+  return features_.plain() ? contiguous_rows(x_, rows, origin) : std::nullopt;
+}
+
+std::optional<Strided> Design::targets_in_place(Rows rows, const Origin& origin) const {
+  return y_ ? contiguous_rows(*y_, rows, origin) : std::nullopt;
 }
 
 Ahead Design::ahead(Rows rows, Block& block) const {

@@ -43,20 +43,26 @@ class Design {
   [[nodiscard]] Rows all() const { return {0, x_.rows()}; }
   [[nodiscard]] Index m() const { return features_.count(); }
   [[nodiscard]] Index k() const { return y_ ? y_->cols() : 0; }
-  /// Fewer than kBlockRows only where a block would pass 16 MB.
+  /// Many targets do little arithmetic for their size, so a block of them must stay in cache. Many
+  /// features shorten a block only where it would pass 16 MB.
   [[nodiscard]] Index block_rows() const {
-    return std::clamp((Index{1} << 21) / (m() + k() + 1) / kPad * kPad, kPad, kBlockRows);
+    const Index for_targets = std::max({4 * kPad, 2 * m(), (Index{1} << 15) / (k() + 1)});
+    return std::clamp(std::min(for_targets, (Index{1} << 21) / (m() + k() + 1)) / kPad * kPad, kPad,
+                      kBlockRows);
   }
   [[nodiscard]] const Source& x() const { return x_; }
   [[nodiscard]] const Features& features() const { return features_; }
   [[nodiscard]] const std::optional<Source>& y() const { return y_; }
   [[nodiscard]] const std::optional<Source>& weights() const { return weights_; }
 
-  /// A block serves one design, in one precision. Features before `skip` are left unwritten, for a
-  /// caller who reads them through in_place().
-  void pack(Rows rows, const Origin& origin, bool exact, Block& block, Index skip = 0) const;
+  /// A block serves one design, in one precision. Features before `skip` and the `skipped_targets`
+  /// are left unwritten, for a caller who reads them in place.
+  void pack(Rows rows, const Origin& origin, bool exact, Block& block, Index skip = 0,
+            Span skipped_targets = {}) const;
   /// The rows of Φ as they lie, if each is contiguous and a kernel can read it.
   [[nodiscard]] std::optional<Strided> in_place(Rows rows, const Origin& origin) const;
+  /// The same for the targets.
+  [[nodiscard]] std::optional<Strided> targets_in_place(Rows rows, const Origin& origin) const;
   /// The input of these rows, to fetch while the block is in use.
   Ahead ahead(Rows rows, Block& block) const;
 

@@ -119,6 +119,9 @@ struct VectorKernels {
                    double* out);
   /// out[j] += Σᵢ (in(i, j) − shift[j])·factor[i], for contiguous rows.
   void (*add_rows)(const Strided& in, const double* shift, const double* factor, double* out);
+  /// For each of the operand's whole panels of columns: squares += Σₖ z² and sums += Σₖ z·root[k].
+  void (*add_panel_sums)(const Operand<double>& z, Index cols, Index depth, const double* root,
+                         double* squares, double* sums);
   /// (a, b) becomes (cos·a − sin·b, sin·a + cos·b).
   void (*rotate)(double* a, double* b, Index rows, double cos, double sin);
   void (*square)(const double* in, double* out, Index count);

@@ -50,6 +50,7 @@ void to_columns_from(const Strided in, const double* shift, double* out, Index s
     double* to = out + j * stride;
     if (down) {
       for (Index i = 0; i < vectored; i += kLanes) {
+        fetch_ahead(from + i * kSize + 2048);
         store(to + i, load_as<T>(from + i * kSize) - by);
       }
     }

@@ -141,6 +141,22 @@ void add_rows(const Strided& in, const double* shift, const double* factor, doub
   (in.single ? add_rows_from<float> : add_rows_from<double>)(in, shift, factor, out);
 }
 
+void add_panel_sums(const Operand<double>& z, Index cols, Index depth, const double* root,
+                    double* squares, double* sums) {
+  for (Index j = 0; j < cols; j += kLanes) {
+    const double* panel = z.data + j / kLanes * z.stride;
+    Vec square{};
+    Vec sum{};
+    for (Index k = 0; k < depth; ++k) {
+      const Vec value = load(panel + k * kLanes);
+      square = mul_add(value, value, square);
+      sum = mul_add(value, splat(root[k]), sum);
+    }
+    store(squares + j, load(squares + j) + square);
+    store(sums + j, load(sums + j) + sum);
+  }
+}
+
 void rotate(double* a, double* b, Index rows, double cos, double sin) {
   for (Index i = 0; i < rows; i += kLanes) {
     const Vec x = load(a + i);
@@ -167,7 +183,7 @@ double squared_ratios(const double* top, const double* top_less, const double* b
 
 }  // namespace
 
-constinit const VectorKernels kVectors{dot,    subtract_combination, row_dots, add_rows, rotate,
-                                       square, squared_ratios};
+constinit const VectorKernels kVectors{
+    dot, subtract_combination, row_dots, add_rows, add_panel_sums, rotate, square, squared_ratios};
 
 }  // namespace gramfit::detail::GRAMFIT_ISA

@@ -18,6 +18,7 @@ namespace {
 
 constexpr double kCyclesPerThread = 300e3;  // Starting and joining one takes about 100,000.
 constexpr std::chrono::milliseconds kPollInterval(50);
+constexpr std::chrono::microseconds kSpinTime(100);
 
 // An address that belongs to the running thread.
 const void* this_thread() {
@@ -106,6 +107,14 @@ class Runtime::Team {
 
   template <class Ready>
   void wait(std::unique_lock<std::mutex>& lock, Ready ready) {
+    if (ready()) return;
+    // Most waits are for one short task, and being woken would take longer than that.
+    const auto give_up = std::chrono::steady_clock::now() + kSpinTime;
+    while (!failure_ && !ready() && std::chrono::steady_clock::now() < give_up) {
+      lock.unlock();
+      std::this_thread::yield();
+      lock.lock();
+    }
     while (!changed_.wait_for(lock, kPollInterval, [&] { return failure_ || ready(); })) {
       lock.unlock();
       runtime_.poll();
