@@ -105,10 +105,8 @@ def main() -> None:
         )
     )
     machine = measure_machine()
-    print(
-        f"{machine.bytes_per_second / 1e9:.0f} GB/s, dgemm {machine.flops_per_second / 1e9:.0f} GFLOP/s"
-    )
-    ratios = {}
+    print("reads {:.0f} GB/s, dgemm {:.0f} GFLOP/s".format(*(rate / 1e9 for rate in machine)))
+    ratios: dict[str, float] = {}
     for title, table, columns in (
         ("N × M", SHAPES, list(SHAPES[0].peers)),
         ("job", JOBS, ["peer"]),

@@ -104,7 +104,7 @@ def growth() -> None:
 
 
 def import_time() -> None:
-    code = "import numpy, time; t = time.perf_counter(); import gramfit; print(time.perf_counter() - t)"
+    code = "import numpy, timeit; print(timeit.timeit('import gramfit', number=1))"
     seconds = min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(10))
     print(f"\n`import gramfit` adds {ms(seconds)} ms to NumPy's")
 

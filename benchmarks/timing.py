@@ -11,7 +11,7 @@ _SETTLE = 0.25
 
 
 def best_times(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    """Return each call's best time in seconds. The calls take turns, so that noise hits them all."""
+    """Return each call's best time in seconds. They take turns, so that noise hits them all."""
     best = dict.fromkeys(calls, float("inf"))
     for turn in range(_ROUNDS):
         for name, call in calls.items():

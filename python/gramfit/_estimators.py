@@ -119,11 +119,15 @@ def ridge(
     array([0.5])
     """
     lams = (lam,) if type(lam) is float else as_floats(lam, "lam")
-    plain = type(X) is type(y) is np.ndarray and precision == "auto"
-    if plain and basis is intercept is weights is threads is penalty is None:
-        # On a small problem, the general route's Python takes as long as the fit.
-        if (core := _core.plain_ridge(X, y, lams)) is not None:
-            return RidgeFit._of(core, _PLAIN[y.ndim])._checked()
+    # On a small problem, the general route's Python would take as long as the fit.
+    if (
+        type(X) is type(y) is np.ndarray
+        and precision == "auto"
+        and intercept is None
+        and basis is weights is threads is penalty is None
+        and (core := _core.plain_ridge(X, y, lams)) is not None
+    ):
+        return RidgeFit._of(core, _PLAIN[y.ndim])._checked()
     common = basis, intercept, weights, precision, threads, penalty
     return estimate(RidgeFit, _core.ridge, X, y, (lams,), *common)
 

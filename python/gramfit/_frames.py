@@ -18,7 +18,7 @@ def read_frame(value: Any, role: str, wanted: Sequence[str] | None, only: bool) 
         raise TypeError(f"{role} is a lazy frame; collect it first, or stream it through Moments")
     if isinstance(frame, nw.Series):
         named = frame.name not in (None, "")
-        columns = {str(frame.name) if named else role: frame}
+        columns: dict[str, Any] = {str(frame.name) if named else role: frame}
     elif isinstance(frame, nw.DataFrame):
         named = True
         columns = {str(column.name): column for column in frame.iter_columns()}

@@ -22,9 +22,7 @@ def options(
     precision: str = "auto",
     threads: int | None = None,
     penalty: Any = None,
-) -> tuple[Any, ...] | None:
-    if basis is intercept is weights is threads is penalty is None and precision == "auto":
-        return None
+) -> tuple[Any, ...]:
     if precision not in _PRECISIONS:
         raise ValueError(f"precision is {precision!r}; choose 'auto', 'double' or 'extended'")
     basis = check_basis(basis)

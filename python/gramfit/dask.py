@@ -12,8 +12,8 @@ from ._extras import needs_extra
 from ._moments import Moments
 
 with needs_extra("dask"):
-    import dask
     import dask.array as da
+    import dask.base
     from dask.delayed import delayed
 
 __all__ = ["moments"]
@@ -59,12 +59,12 @@ def moments(
         except _MisalignedError:
             pass
     counts = [s or [delayed(len)(block) for block in b] for b, s in zip(blocks, sizes, strict=True)]
-    return _reduce(empty, _common_pieces(blocks, dask.compute(*counts, **compute)), compute)
+    return _reduce(empty, _common_pieces(blocks, dask.base.compute(*counts, **compute)), compute)
 
 
 def _blocks(data: Any) -> tuple[list[Any], list[int] | None]:
     """Return blocks of whole rows, and their lengths if those are known."""
-    if not dask.is_dask_collection(data):
+    if not dask.base.is_dask_collection(data):
         return [delayed(data, traverse=False)], [len(data)]
     if not isinstance(data, da.Array):
         return data.to_delayed(), None
@@ -121,5 +121,5 @@ def _reduce(empty: Moments, pieces: list[Any], compute: dict[str, Any]) -> Momen
     ]
     while len(parts) > 1:
         parts = [delayed(sum)(parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
-    result: Moments = dask.compute(parts[0], **compute)[0] if parts else empty
+    result: Moments = dask.base.compute(parts[0], **compute)[0] if parts else empty
     return result

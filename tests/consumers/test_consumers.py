@@ -98,7 +98,8 @@ def test_the_docs_lines_build_against_the_wheel(build, run, snippets, tmp_path):
     project = snippets["cmake"][0]
     for i, code in enumerate(snippets["cpp"][1:]):
         (tmp_path / f"more{i}.cpp").write_text(code)
-        project += f"add_executable(more{i} more{i}.cpp)\ntarget_link_libraries(more{i} gramfit::gramfit)\n"
+        project += f"add_executable(more{i} more{i}.cpp)\n"
+        project += f"target_link_libraries(more{i} gramfit::gramfit)\n"
     (tmp_path / "CMakeLists.txt").write_text(project)
     flags = (
         f"-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror -isystem {SITE / 'cmeel.prefix/include/eigen3'}"
@@ -120,7 +121,8 @@ np.testing.assert_allclose(out[:, 1:], [fit.coef for fit in expected])
 assert moments.stream_each(X, y[..., None], out) == 16
 np.testing.assert_allclose(out, [[fit.intercept, *fit.coef] for fit in expected])
 a, b, w, p = X[0].astype("f"), y[0].astype("f"), y[1] ** 2, np.array([0.0, 1, 2])
-np.testing.assert_allclose(moments.weighted(a, b, w, p), reference.ridge(a, b, penalty=p, weights=w, intercept=False).coef)
+fit = reference.ridge(a, b, penalty=p, weights=w, intercept=False)
+np.testing.assert_allclose(moments.weighted(a, b, w, p), fit.coef)
 pytest.raises(ValueError, fits.fit_each, X, y, -1.0, out)
 """
 

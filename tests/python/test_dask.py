@@ -61,7 +61,7 @@ def test_frames_keep_their_names(client):
 def test_bad_input_is_named():
     with pytest.raises(ValueError, match="X has 1000 rows and y has 999"):
         gf.dask.moments(da.from_array(X, 100), y[1:], scheduler="threads")
-    with pytest.raises(ValueError, match="NaN at row 5.*\n.*chunk 3"):
+    with pytest.raises(ValueError, match=r"NaN at row 5.*\n.*chunk 3"):
         gf.dask.moments(
             da.from_array(X, 100), np.where(np.arange(1000) == 305, np.nan, y), scheduler="threads"
         )

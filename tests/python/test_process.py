@@ -18,7 +18,7 @@ for i in range(0, len(X), 1000):
     X[i:i + 1000] = rng.standard_normal((1000, 128))
 y, w, groups = X[:, 0] + X[::-1, 1], np.abs(X[:, 2]), np.arange(len(X)) % 10
 single, whole = X.astype(np.float32), (10 * X).astype(">i2")
-frame = polars.concat([polars.DataFrame(X[:150_000, :64]), polars.DataFrame(X[150_000:, :64])], rechunk=False)
+frame = polars.concat(map(polars.DataFrame, np.split(X[:, :64], [150_000])), rechunk=False)
 gf.ridge(frame[:500], y[:500])
 
 def kilobytes(name):

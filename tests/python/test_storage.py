@@ -122,7 +122,7 @@ def test_a_false_header_allocates_nothing(saved):
     )
     with zipfile.ZipFile(saved, "a") as archive:
         archive.writestr("more.npy", header.getvalue())
-    with pytest.raises(ValueError, match="damaged .cannot reshape"):
+    with pytest.raises(ValueError, match=r"damaged \(cannot reshape"):
         gf.Moments.load(saved)
 
 

@@ -36,6 +36,8 @@ def _output_dtype(X: Any) -> type:
 class Adapter(BaseEstimator):
     basis: Basis | None
     fit_intercept: bool
+    coef_: Any
+    intercept_: Any
     # Whether a single target loses its axis even if y was 2-D, as in scikit-learn's ridge.
     _ravels = True
     _fewest_rows = 1
