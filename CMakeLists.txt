@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24...4.1)
 project(gramfit VERSION 0.1.0 LANGUAGES CXX)
 
-option(GRAMFIT_PYTHON "Build the Python extension" ${SKBUILD})
+option(GRAMFIT_PYTHON "Build the Python extension" OFF)
 option(GRAMFIT_TESTS "Build the C++ tests" OFF)
 option(GRAMFIT_BENCHMARKS "Build the C++ benchmark" OFF)
 option(GRAMFIT_WERROR "Treat warnings as errors" OFF)

@@ -67,7 +67,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 endif()
 
 if(GRAMFIT_INSTALL)
-  if(SKBUILD)
+  if(GRAMFIT_PYTHON)
     set(CMAKE_INSTALL_LIBDIR gramfit/lib)
     set(CMAKE_INSTALL_INCLUDEDIR gramfit/include)
   endif()

@@ -26,7 +26,7 @@ Prior to_prior(const py::tuple& value);
 
 /// Calls the function with the GIL released.
 template <class Function>
-auto released(Function function) {
+auto released(const Function& function) {
   const py::gil_scoped_release release;
   return function();
 }

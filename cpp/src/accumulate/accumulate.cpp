@@ -40,8 +40,10 @@ VecD provisional_mean(const Design& design, Rows rows) {
       half += weights[i] / 2;
     }
     std::ranges::sort(std::span(points).first(present), {}, &std::pair<double, double>::first);
-    for (Index i = 0; i < present && half > 0; half -= points[i++].second)
+    for (Index i = 0; i < present && half > 0; ++i) {
       shift[j] = points[i].first;
+      half -= points[i].second;
+    }
   }
   return shift;
 }

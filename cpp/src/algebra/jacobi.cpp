@@ -15,7 +15,7 @@ constexpr double kOrthogonal = 8 * kUnitRoundoff;
 
 class Sweeper {
  public:
-  Sweeper(Eigen::Map<MatD> stack, Index measured_rows)
+  Sweeper(const Eigen::Map<MatD>& stack, Index measured_rows)
       : stack_(stack), measured_rows_(measured_rows), norms_(stack.cols()) {}
 
   const VecD& measure() {

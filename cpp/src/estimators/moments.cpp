@@ -11,7 +11,7 @@
 
 namespace gramfit {
 
-using namespace detail;  // NOLINT(google-build-using-namespace)
+using namespace detail;
 
 struct Moments::Impl {
   Layout layout;  // With no inputs until the sizes are known.

@@ -182,7 +182,7 @@ Status solve_in_place(const Sums<Dd>& sums, double lam, double* coef, double* in
   if (!(lam >= 0) || !in_plain_units(sums)) return Status::out_of_range;
   if (sums.weight.hi == 0) return Status::singular;
   return with_size(sums.m(), [&](auto m) {
-    double local[online_scratch(kMostUnrolled, 0)];  // NOLINT: written before it is read.
+    double local[online_scratch(kMostUnrolled, 0)];
     SmallSystem system(sums, m, intercept != nullptr, m <= kMostUnrolled ? local : scratch);
     if (!system.factor(std::min(lam, 1e300))) return Status::singular;
     const Index k = sums.k();

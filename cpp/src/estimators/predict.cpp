@@ -42,7 +42,7 @@ void require_finite_results(const Design& design, const double* results, Index c
 
 }  // namespace detail
 
-using namespace detail;  // NOLINT(google-build-using-namespace)
+using namespace detail;
 
 void Fit::predict_into(const Data& x, std::span<double> out, const Options& options) const {
   Runtime runtime(options.threads, &options.cancel);

@@ -135,12 +135,11 @@ void search_spectrum(const Spectrum& spectrum, Candidates& candidates) {
 }
 
 bool at_edge(const std::vector<double>& lams, const std::vector<double>& chosen) {
-  const auto [least, most] = std::ranges::minmax(lams);
-  return least < most && std::ranges::any_of(
-                             chosen,
-                             [&](double lam) {
-                               return (lam == least && lam > 0) || (lam == most && lam < kInfinity);
-                             });
+  const auto ends = std::ranges::minmax(lams);
+  const auto passable = [&](double lam) {
+    return (lam == ends.min && lam > 0) || (lam == ends.max && lam < kInfinity);
+  };
+  return ends.min < ends.max && std::ranges::any_of(chosen, passable);
 }
 
 void set_path(Ladder& ladder, const Spectrum& spectrum, const MatD& kept, RidgeCVFit& fit) {

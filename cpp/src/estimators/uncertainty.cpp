@@ -162,7 +162,7 @@ double normal(const RandomStream& stream, Index index) {
 }  // namespace
 }  // namespace detail
 
-using namespace detail;  // NOLINT(google-build-using-namespace)
+using namespace detail;
 
 Matrix GaussianFit::cov(Index target) const {
   Runtime runtime;

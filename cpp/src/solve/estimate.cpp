@@ -8,6 +8,8 @@
 namespace gramfit::detail {
 namespace {
 
+// Where few distinct values make roundings repeat, errors measure up to 0.8 of the model's.
+constexpr double kMargin = 2;
 constexpr int kMostSteps = 8;
 constexpr double kNearZero = 1e-3;  // The contract's floor, as a share of the target's norm.
 // Residuals below this share of their terms are zero: stored data cannot get so close by accident.
@@ -163,7 +165,7 @@ double Estimate::reference(Index t) const {
 double Estimate::error() const {
   double worst = system_.unresolved ? 1.0 : kUnitRoundoff;
   for (Index t = 0; t < x_.cols(); ++t) {
-    const double error = gain_ * state_[t].noise;
+    const double error = kMargin * gain_ * state_[t].noise;
     if (error != 0) worst = std::max(worst, error < reference(t) ? error / reference(t) : 1.0);
   }
   return worst;

@@ -31,7 +31,7 @@ Reduction::Reduction(const Design& design, const Penalty& penalty, const MatD& p
       phi_(design.x()),
       prior_scale_(design.m()) {
   const Index n = design.all().count;
-  require_memory(16 * cells(n, n), "the N x N system of ", n, " rows");
+  require_memory(16 * cells(n, n), "the system of ", n, " rows and ", design.m(), " terms");
   weights_.setOnes(n);
   if (design.weights())
     design.weights()->load(design.all(), 0, nullptr, {weights_.data(), nullptr, 0, n, 1});
