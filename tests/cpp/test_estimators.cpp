@@ -10,7 +10,8 @@ using gramfit::Precision;
 TEST_CASE("every route through the kernels finds the weights, on any number of threads") {
   for (const auto& [rows, cols] :
        {std::pair{8, 1}, {70'006, 3}, {5002, 7}, {9000, 21}, {3002, 61}, {4200, 107}, {900, 200}}) {
-    CAPTURE(cols);
+    const Index features = cols;
+    CAPTURE(features);
     const Problem p(rows, cols);
     const auto fit = gramfit::ridge(view(p.x), view(p.t), 0.0, {.threads = 1});
     check_weights(fit);

@@ -64,6 +64,11 @@ void subtract_combination(const Columns& columns, const Pair* coef, const Column
 template <class T, int Rows>
 GRAMFIT_INLINE void dot_rows(const Strided& in, Index first, const double* shift,
                              const double* coef, Vec* sum) {
+  // Two groups of rows, and for short rows 16 kB: at 4 kB, prediction was a tenth slower.
+  constexpr Index kLeastAhead = 16384;
+  const Index ahead = in.row_stride < 0 || 2 * kLanes * in.row_stride > kLeastAhead
+                          ? 2 * kLanes * in.row_stride
+                          : kLeastAhead;
   const char* from = in.data + first * in.row_stride;
   Index j = 0;
   for (; j + kLanes <= in.cols; j += kLanes, from += kLanes * sizeof(T)) {
@@ -71,7 +76,7 @@ GRAMFIT_INLINE void dot_rows(const Strided& in, Index first, const double* shift
     const Vec factor = load(coef + j);
     GRAMFIT_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      __builtin_prefetch(from + (r + 2 * kLanes) * in.row_stride, 0, 2);
+      __builtin_prefetch(from + r * in.row_stride + ahead, 0, 2);
       sum[r] = mul_add(load_as<T>(from + r * in.row_stride) - by, factor, sum[r]);
     }
   }
