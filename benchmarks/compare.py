@@ -82,7 +82,7 @@ def draw(ratios: dict[str, float], path: Path) -> None:
     )
     ax.axvline(1, color="black", linewidth=1)
     ax.set(
-        xscale="log", xlim=(0.6, 2.5 * max(ratios.values())), xlabel="speed over the fastest peer"
+        xscale="log", xlim=(0.35, 2.5 * max(ratios.values())), xlabel="speed over the fastest peer"
     )
     ax.xaxis.set_major_formatter("{x:g}×")
     ax.invert_yaxis()

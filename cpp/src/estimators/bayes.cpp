@@ -50,6 +50,7 @@ Posterior fit_bayes(Ladder& ladder, const Prior& prior, const MatD& mean) {
   Spectrum spectrum = ladder.spectrum(mean);
   if (prior.weights_repeat_rows) {
     spectrum.spare += spectrum.moments.weight.hi - spectrum.moments.count;
+    spectrum.moments.count = spectrum.moments.weight.hi;
     spectrum.moments.log_weight = 0;
   }
   std::vector<Hyperparameters> chosen(targets);
