@@ -46,9 +46,7 @@ def test_booleans_memory_maps_and_one_column(tmp_path):
     np.save(tmp_path / "X.npy", X > 60)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     assert_allclose(gf.ridge(mapped, y).coef, reference.ridge(X > 60, y).coef)
-    assert_allclose(
-        gf.ridge(X[:, 0], y[:, None]).coef, reference.ridge(X[:, :1], y[:, None]).coef, strict=False
-    )
+    assert_allclose(gf.ridge(X[:, 0], y[:, None]).coef, reference.ridge(X[:, :1], y[:, None]).coef)
 
 
 def test_every_float16_is_read_exactly():
