@@ -50,13 +50,14 @@ def assert_prints_pythons_weights(output):
     assert list(map(float, output.split())) == [*fit.coef, fit.intercept]
 
 
-def test_the_cpp_tests_pass_on_the_wheels_library(build, run, root, tmp_path):
+def test_the_cpp_tests_pass_on_the_wheels_library(build, run, root):
     settings = [f"-Dgramfit_DIR={gf.get_cmake_dir()}", "-DGRAMFIT_WERROR=ON"]
     settings += ["-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_CXX_FLAGS_DEBUG=-O0"]
-    folder = build(root / "tests/cpp", tmp_path, *settings)
+    folder = build(root / "tests/cpp", root / "build/tests", *settings)
     assert "100% tests passed" in run("ctest", "--output-on-failure", cwd=folder)
 
 
+@pytest.mark.thorough
 def test_a_shared_build_exports_only_its_own_interface(shared, run, root):
     symbols = [
         line[19:]
@@ -84,6 +85,7 @@ def test_the_kernels_share_no_code_between_instruction_sets(run, root):
     assert seen == kernels
 
 
+@pytest.mark.thorough
 def test_a_shared_build_is_found_once_installed(shared, build, run, root, tmp_path):
     run("cmake", "--install", shared, "--prefix", tmp_path / "prefix")
     folder = build(
@@ -92,6 +94,7 @@ def test_a_shared_build_is_found_once_installed(shared, build, run, root, tmp_pa
     assert_prints_pythons_weights(run(folder / "moons"))
 
 
+@pytest.mark.thorough
 def test_a_parent_project_keeps_its_flags_tests_and_eigen(build, run, root, tmp_path):
     eigency = importlib.util.find_spec("eigency")
     other = (
@@ -109,6 +112,7 @@ def test_a_parent_project_keeps_its_flags_tests_and_eigen(build, run, root, tmp_
     assert "100% tests passed" in run("ctest", "--output-on-failure", cwd=folder)
 
 
+@pytest.mark.thorough
 def test_the_docs_lines_build_against_the_wheel(build, run, snippets, tmp_path):
     (tmp_path / "moons.cpp").write_text(snippets["cpp"][0])
     project = snippets["cmake"][0]
@@ -143,6 +147,7 @@ pytest.raises(ValueError, fits.fit_each, X, y, -1.0, out)
 """
 
 
+@pytest.mark.thorough
 def test_cython_calls_the_library_inside_prange(python, snippets, tmp_path):
     (tmp_path / "fits.pyx").write_text(snippets["cython"][0])
     shutil.copy(HERE / "cython/moments.pyx", tmp_path)

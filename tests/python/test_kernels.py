@@ -107,6 +107,7 @@ def test_the_bits_of_cross_validation_do_not_depend_on_the_threads(cv, rng):
     assert_array_equal(one.scores, many.scores)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("isa", _core.config()["supported_isas"][:-1])
 def test_lower_instruction_sets_pass_the_same_tests(isa, python, root):
     assert f"instruction set  {isa}" in python(
