@@ -6,8 +6,10 @@ import re
 
 # Each folder may include only from itself and those before it.
 FOLDERS = [
-    *("runtime", "kernels", "algebra", "data", "basis", "pass", "sums"),
-    *("solve", "spectrum", "select", "fit", "estimate", "datasets"),
+    *("runtime", "kernels", "algebra", "data", "basis", "design", "gram", "fixed_effects"),
+    *("penalty", "equations", "solvers/direct", "solvers/dual", "solvers/cg"),
+    *("solvers/active_set", "solvers/batched", "mixed", "tuning", "results", "inference"),
+    *("estimators", "datasets"),
 ]
 
 
@@ -16,21 +18,21 @@ def includes(path):
 
 
 def test_a_folder_includes_only_from_those_above_it(root):
-    sources = list((root / "cpp/src").glob("*/*.?pp"))
-    assert {path.parent.name for path in sources} == set(FOLDERS)
+    top = root / "cpp/src"
+    folders = {path: path.parent.relative_to(top).as_posix() for path in top.rglob("*.?pp")}
+    assert set(folders.values()) == set(FOLDERS)
     upward = [
         (path.name, name)
-        for path in sources
+        for path, folder in folders.items()
         for name in includes(path)
-        if FOLDERS.index(name.split("/")[0]) > FOLDERS.index(path.parent.name)
+        if FOLDERS.index(name.rpartition("/")[0]) > FOLDERS.index(folder)
     ]
     assert upward == []
 
 
 def test_the_manual_lists_the_folders_in_that_order(root):
-    assert (
-        re.findall(r"^\| `(\w+)/` \|", (root / "docs/architecture.md").read_text(), re.M) == FOLDERS
-    )
+    page = (root / "docs/architecture.md").read_text()
+    assert re.findall(r"^\| `([\w/]+)/` \|", page, re.M) == FOLDERS
 
 
 def test_the_public_headers_and_the_bindings_see_nothing_private(root):

@@ -2,7 +2,7 @@
 // width 1.
 #include <algorithm>
 
-#include "basis/teacher.hpp"
+#include "basis/column_statistics.hpp"
 #include "basis/term.hpp"
 #include "runtime/refuse.hpp"
 

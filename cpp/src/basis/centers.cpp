@@ -1,6 +1,6 @@
 // Gaussians whose centres, or width, the data chooses. Points are columns here.
 #include "algebra/multiply.hpp"
-#include "basis/teacher.hpp"
+#include "basis/column_statistics.hpp"
 #include "basis/term.hpp"
 #include "runtime/random.hpp"
 #include "runtime/refuse.hpp"

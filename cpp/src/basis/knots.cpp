@@ -1,7 +1,7 @@
 // B-splines whose knots the data places.
 #include <numeric>
 
-#include "basis/teacher.hpp"
+#include "basis/column_statistics.hpp"
 #include "basis/term.hpp"
 #include "runtime/refuse.hpp"
 

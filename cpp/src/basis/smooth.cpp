@@ -1,5 +1,5 @@
 // P-splines: B-splines on equal cells, with a penalty on the differences of their coefficients.
-#include "basis/teacher.hpp"
+#include "basis/column_statistics.hpp"
 #include "basis/term.hpp"
 #include "runtime/refuse.hpp"
 

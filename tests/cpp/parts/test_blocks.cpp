@@ -1,7 +1,7 @@
 // Each operation on a block with bands must give what it would on the dense matrix.
-#include "pass/operations.hpp"
+#include "design/operations.hpp"
+#include "gram/accumulate.hpp"
 #include "samples.hpp"
-#include "sums/accumulate.hpp"
 
 struct MixedDesign {
   static constexpr Index kRows = 203;

@@ -1,8 +1,8 @@
 #include "algebra/ldlt.hpp"
 #include "algebra/pivoted_cholesky.hpp"
 #include "algebra/pivoted_qr.hpp"
+#include "penalty/penalty_root.hpp"
 #include "samples.hpp"
-#include "solve/penalty_root.hpp"
 
 BOOST_AUTO_TEST_CASE(ldlt_solves_at_every_size_and_refuses_a_singular_matrix) {
   Runtime runtime;

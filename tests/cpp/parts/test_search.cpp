@@ -1,6 +1,6 @@
 // The search for λ, on curves whose minima are known.
 #include "samples.hpp"
-#include "select/search.hpp"
+#include "tuning/search.hpp"
 
 namespace {
 

@@ -1,5 +1,5 @@
 #include "samples.hpp"
-#include "spectrum/spectrum.hpp"
+#include "solvers/direct/spectrum.hpp"
 
 BOOST_AUTO_TEST_CASE(the_spectrum_makes_the_data_and_the_penalty_diagonal_at_once) {
   const MatD x = uniform(400, 1);

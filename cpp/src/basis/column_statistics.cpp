@@ -1,0 +1,244 @@
+#include "basis/column_statistics.hpp"
+
+#include <array>
+#include <unordered_set>
+
+#include "basis/term.hpp"
+#include "runtime/random.hpp"
+#include "runtime/refuse.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+// Small whole numbers, which most numeric levels are, are ticked off before they are hashed.
+constexpr Index kSmallNumbers = 1 << 16;
+
+void require_room(std::size_t count, const Source& x, Index col) {
+  const auto levels = static_cast<Index>(count);
+  require_memory(4 * cells(levels, levels), "the Gram matrix of the ", levels, " levels of column ",
+                 x.column_name(col));
+}
+
+}  // namespace
+
+void Teacher::for_each_block(Rows all, const std::function<bool(Rows)>& visit) const {
+  std::array<double, blocking::kRows> weights{};
+  std::array<Index, blocking::kRows> present{};
+  for (Index first = 0; first < all.count; first += blocking::kRows) {
+    runtime_->poll();
+    Rows rows = all.slice(first, blocking::kRows);
+    if (weights_ != nullptr) {
+      weights_->load(rows, 0, nullptr, {weights.data(), nullptr, 0, rows.count, 1});
+      Index count = 0;
+      for (Index i = 0; i < rows.count; ++i) {
+        if (weights[i] != 0) present[count++] = rows[i];
+      }
+      if (count < rows.count) rows = {0, count, present.data()};
+    }
+    if (rows.count > 0 && !visit(rows)) return;
+  }
+}
+
+void Teacher::require_finite(Rows rows, Index col, const double* values) const {
+  for (Index i = 0; i < rows.count; ++i) {
+    if (!std::isfinite(values[i])) x_->select({col}).require_finite(rows[i]);
+  }
+}
+
+SeenLevels Teacher::read_codes(Index col) const {
+  const Dictionary& dictionary = *x_->dictionary(col);
+  std::vector<char> used(dictionary.levels.size());
+  std::size_t count = 0;
+  std::array<double, blocking::kRows> codes{};
+  for_each_block([&](Rows rows) {
+    x_->load(rows, col, nullptr, {codes.data(), nullptr, 0, rows.count, 1});
+    require_finite(rows, col, codes.data());
+    for (Index i = 0; i < rows.count; ++i)
+      count += std::exchange(used[static_cast<Index>(codes[i])], 1) == 0 ? 1 : 0;
+    return count < used.size();
+  });
+  if (needs_gram) require_room(count, *x_, col);
+  SeenLevels seen;
+  for (std::size_t code = 0; code < used.size(); ++code) {
+    if (used[code] != 0) seen.levels.push_back(dictionary.levels[code]);
+  }
+  if (dictionary.ordered && !std::ranges::is_sorted(dictionary.levels, level_less))
+    seen.order = dictionary.levels;
+  return seen;
+}
+
+SeenLevels Teacher::read_numbers(Index col) const {
+  std::unordered_set<std::pair<double, double>, Levels::NumberHash> numbers;
+  std::vector<char> ticked(std::min(kSmallNumbers, 16 * x_->rows()));
+  std::array<double, blocking::kRows> hi{};
+  std::array<double, blocking::kRows> lo{};
+  for_each_block([&](Rows rows) {
+    const bool large = load_exactly(*x_, rows, col, hi.data(), lo.data());
+    require_finite(rows, col, hi.data());
+    for (Index i = 0; i < rows.count; ++i) {
+      const bool small = hi[i] >= 0 && hi[i] < static_cast<double>(ticked.size());
+      const Index at = small ? static_cast<Index>(hi[i]) : 0;
+      if (static_cast<double>(at) == hi[i] && std::exchange(ticked[at], 1) != 0) continue;
+      numbers.insert({hi[i], large ? lo[i] : 0.0});
+    }
+    return true;
+  });
+  if (needs_gram) require_room(numbers.size(), *x_, col);
+  SeenLevels seen;
+  for (const auto& [high, low] : numbers) seen.levels.push_back(level_of(*x_, col, {high, low}));
+  return seen;
+}
+
+const std::vector<Level>& Teacher::levels(Index col) {
+  if (x_ != nullptr && !seen_.contains(col)) {
+    seen_[col] = merged(x_->dictionary(col) != nullptr ? read_codes(col) : read_numbers(col), {});
+  }
+  return seen_[col].levels;
+}
+
+std::pair<double, double> Teacher::extremes(Index col, double origin) const {
+  const Source column = x_->select({col});
+  column.require_numbers();
+  const Index slab_rows = blocking::kMostSlabBlocks * blocking::kRows;
+  const Index slabs = divide_up(x_->rows(), slab_rows);
+  VecD least = VecD::Constant(slabs, kInfinity);
+  VecD greatest = -least;
+  Indices first_bad(slabs, x_->rows());
+  runtime_->for_each(
+      slabs, runtime_->threads_for(slabs, cells(x_->rows(), 4)), [&](Index slab, int) {
+        std::array<double, blocking::kRows> block{};
+        double low = kInfinity;
+        double high = -kInfinity;
+        for_each_block(Rows{0, x_->rows()}.slice(slab * slab_rows, slab_rows), [&](Rows rows) {
+          column.load(rows, 0, &origin, {block.data(), nullptr, 0, rows.count, 1});
+          const Eigen::Map<VecD> loaded(block.data(), rows.count);
+          if ((loaded * 0.0).sum() != 0) {
+            first_bad[slab] =
+                rows[std::ranges::find_if(block, [](double x) { return !std::isfinite(x); }) -
+                     block.begin()];
+            return false;
+          }
+          low = std::min(low, loaded.minCoeff());
+          high = std::max(high, loaded.maxCoeff());
+          return true;
+        });
+        least[slab] = low;
+        greatest[slab] = high;
+      });
+  if (const Index row = std::ranges::min(first_bad); row < x_->rows()) column.require_finite(row);
+  if (least.minCoeff() == kInfinity)
+    refuse("the weights are all zero; give at least one row a positive weight");
+  return {least.minCoeff(), greatest.maxCoeff()};
+}
+
+void Teacher::require_range(Index col, double origin, std::pair<double, double> ends) const {
+  if (ends.first == ends.second) {
+    refuse(
+        "column ", x_->column_name(col), " is ", origin + ends.first,
+        " in every row, so it cannot place knots; leave the term out, or give a spline its knots");
+  }
+}
+
+std::pair<double, double> Teacher::range(Index col) const {
+  const std::pair<double, double> ends = extremes(col, 0);
+  require_range(col, 0, ends);
+  return ends;
+}
+
+std::array<double, 3> Teacher::exact_range(Index col) const {
+  std::pair<double, double> ends = extremes(col, 0);
+  // From so far out, the distance of any value within the range is exact.
+  const double origin = std::abs(ends.first) > 4 * (ends.second - ends.first) ? ends.first : 0.0;
+  if (origin != 0) {
+    ends = x_->has_low_parts() ? extremes(col, origin) : std::pair(0.0, ends.second - origin);
+  }
+  require_range(col, origin, ends);
+  return {origin, ends.first, ends.second};
+}
+
+std::vector<double> Teacher::values(Index col) const {
+  require_memory(static_cast<double>(x_->rows()), "the quantiles of ", x_->rows(), " rows");
+  std::vector<double> all(x_->rows());
+  Index count = 0;
+  for_each_block([&](Rows rows) {
+    x_->load(rows, col, nullptr, {&all[count], nullptr, 0, rows.count, 1});
+    count += rows.count;
+    return true;
+  });
+  all.resize(count);
+  return all;
+}
+
+MatD Teacher::sample(const Indices& cols, Index most, std::uint64_t seed) const {
+  const Source source = x_->select(cols);
+  source.require_numbers();
+  // Reservoir sampling.
+  const RandomStream stream(seed);
+  Indices chosen;
+  Index passed = 0;
+  for_each_block([&](Rows rows) {
+    for (Index i = 0; i < rows.count; ++i, ++passed) {
+      const auto place =
+          static_cast<Index>(stream.uniform(passed) * static_cast<double>(passed + 1));
+      if (passed < most) {
+        chosen.push_back(rows[i]);
+      } else if (place < most) {
+        chosen[place] = rows[i];
+      }
+    }
+    return true;
+  });
+  std::ranges::sort(chosen);
+  const Index count = std::ssize(chosen);
+  require_memory(3 * cells(count, source.cols()), "a sample of ", count, " rows");
+  MatD points(count, source.cols());
+  source.load({0, count, chosen.data()}, 0, nullptr,
+              {points.data(), nullptr, count, count, source.cols()});
+  if (!points.allFinite()) {
+    for (const Index row : chosen) source.require_finite(row);
+  }
+  return points.transpose();
+}
+
+SeenLevels merged(const SeenLevels& a, const SeenLevels& b) {
+  const auto joined = [](const std::vector<Level>& first, const std::vector<Level>& second) {
+    if (second.empty()) return first;
+    std::vector<Level> all;
+    std::unordered_set<std::string> keys;
+    for (const auto* part : {&first, &second}) {
+      for (const Level& level : *part) {
+        if (keys.insert(level_key(level)).second) all.push_back(level);
+      }
+    }
+    return all;
+  };
+  SeenLevels both{joined(a.levels, b.levels), joined(a.order, b.order)};
+  if (!std::ranges::is_sorted(both.levels, level_less)) std::ranges::sort(both.levels, level_less);
+  if (both.order.empty()) return both;
+  // As unsigned numbers, the levels outside the order come last.
+  const Levels order(both.order);
+  std::vector<std::pair<std::uint32_t, std::size_t>> places(both.levels.size());
+  for (std::size_t i = 0; i < places.size(); ++i) places[i] = {order.find(both.levels[i]), i};
+  std::ranges::sort(places);
+  std::vector<Level> sorted(places.size());
+  for (std::size_t i = 0; i < places.size(); ++i)
+    sorted[i] = std::move(both.levels[places[i].second]);
+  both.levels = std::move(sorted);
+  return both;
+}
+
+Basis learn(const Basis& basis, Index inputs, Teacher& teacher) {
+  return replace_terms(basis, [&](const PlacedTerm& placed) -> std::vector<PlacedTerm> {
+    const Term& term = *placed.term;
+    const Indices used = placed.inputs(inputs);
+    const auto learnt = [&](const Indices& cols) {
+      return term.learns() == Learns::nothing ? placed.term : term.learn(teacher, cols);
+    };
+    if (!term.one_for_each_input() || used.size() == 1) return {{learnt(used), placed.columns}};
+    std::vector<PlacedTerm> each;
+    for (const Index col : used) each.push_back({learnt({col}), Indices{col}});
+    return each;
+  });
+}
+
+}  // namespace gramfit::detail

@@ -1,0 +1,91 @@
+#include "design/model_frame.hpp"
+
+#include <array>
+#include <atomic>
+
+#include "basis/column_statistics.hpp"
+#include "runtime/refuse.hpp"
+
+namespace gramfit::detail {
+
+Intake::Intake(const Data& x, const Data* y, const Basis& basis, const Options& options,
+               Runtime& runtime, const Watch& watch)
+    : x_(x, "X") {
+  if (y != nullptr) y_.emplace(*y, "y");
+  if (options.weights) weights_.emplace(*options.weights, "weights");
+  if (x_.rows() == 0 || x_.cols() == 0) return;
+  require_same_rows(x_, y_, weights_);
+  if (options.missing == Missing::drop) drop_gaps(basis, watch, runtime);
+}
+
+Intake::Tally Intake::tally(Rows rows) const {
+  Tally found;
+  std::array<double, blocking::kRows> weights{};
+  for (Index first = 0; first < rows.count; first += blocking::kRows) {
+    const Rows part = rows.slice(first, blocking::kRows);
+    Index kept = part.count;
+    if (given_weights_) {
+      given_weights_->load(part, 0, nullptr, {weights.data(), nullptr, 0, part.count, 1});
+      kept -= std::count(weights.begin(), weights.begin() + part.count, 0.0);
+    }
+    Index lost = 0;
+    mask_->for_each_absent(part,
+                           [&](Index i) { lost += !given_weights_ || weights[i] != 0 ? 1 : 0; });
+    found = {found.lost + lost, found.kept + kept - lost};
+  }
+  return found;
+}
+
+Intake::Tally Intake::tally_all(Runtime& runtime) const {
+  const Rows all{0, x_.rows()};
+  const Index slab_rows = blocking::kMostSlabBlocks * blocking::kRows;
+  const Index slabs = divide_up(all.count, slab_rows);
+  std::atomic<Index> lost = 0;
+  std::atomic<Index> kept = 0;
+  runtime.for_each(slabs, runtime.threads_for(slabs, cells(all.count, mask_->gaps().cols())),
+                   [&](Index slab, int) {
+                     const Tally found = tally(all.slice(slab * slab_rows, slab_rows));
+                     lost += found.lost;
+                     kept += found.kept;
+                   });
+  return {lost, kept};
+}
+
+Index Intake::dropped(Runtime& runtime) const { return mask_ ? tally_all(runtime).lost : 0; }
+
+void Intake::drop_gaps(const Basis& basis, const Watch& watch, Runtime& runtime) {
+  Gaps gaps;
+  gaps.watch(x_, columns_read(basis, x_.cols()));
+  if (y_) gaps.watch(*y_, watch.targets.value_or(first_indices(y_->cols())));
+  for (const Source& key : watch.keys) gaps.watch(key, {0});
+  if (weights_) gaps.watch(*weights_, {0});
+  mask_ = std::make_shared<const RowMask>(std::move(gaps), x_.rows());
+  given_weights_ = weights_;
+  // All that must be known now is whether some rows go and some stay, which the first few often
+  // show.
+  Tally found = tally(Rows{0, x_.rows()}.slice(0, blocking::kMostSlabBlocks * blocking::kRows));
+  if (found.lost == 0 || found.kept == 0) found = tally_all(runtime);
+  if (found.lost == 0) return mask_.reset();
+  emptied_ = found.kept == 0;
+  static constexpr bool kOne = true;
+  weights_ = weights_.value_or(Source(view(&kOne, x_.rows(), 1, 0, 0), "weights")).masked(mask_);
+}
+
+void Intake::require_rows() const {
+  if (x_.rows() == 0 || x_.cols() == 0) {
+    refuse("X is empty, with shape (", x_.rows(), ", ", x_.cols(),
+           "); give at least one row and one column");
+  }
+  if (emptied_) {
+    refuse("every row has a missing value, so none is left: of ", x_.rows(), " rows, ",
+           mask_->gaps().emptiest(), "; leave out the emptiest columns, or fill them");
+  }
+}
+
+Design Intake::design(const Basis& basis, Runtime& runtime) const {
+  Teacher teacher(x_, weights_, runtime);
+  teacher.needs_gram = !has_penalties(basis);  // A large random effect is eliminated without one.
+  return design(Features(learn(basis, x_.cols(), teacher), x_));
+}
+
+}  // namespace gramfit::detail

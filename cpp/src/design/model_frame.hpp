@@ -1,0 +1,56 @@
+// From the arguments of a call to the rows that take part in it.
+#pragma once
+
+#include "data/row_mask.hpp"
+#include "design/design.hpp"
+
+namespace gramfit::detail {
+
+/// Where else than in X and the weights a gap drops a row.
+struct Watch {
+  std::optional<Indices> targets;  // Unset means all.
+  std::vector<Source> keys;
+};
+
+class Intake {
+ public:
+  /// Checks the shapes, and looks for gaps if rows may be dropped. The arguments must outlive this
+  /// object and its designs. `y` may be null, and `options.basis` is not read.
+  Intake(const Data& x, const Data* y, const Basis& basis, const Options& options, Runtime& runtime,
+         const Watch& watch = {});
+
+  [[nodiscard]] const Source& x() const { return x_; }
+  /// A dropped row has weight 0.
+  [[nodiscard]] const std::optional<Source>& weights() const { return weights_; }
+  /// How many rows were dropped. This is quick after a pass has been through them.
+  [[nodiscard]] Index dropped(Runtime& runtime) const;
+
+  /// Whether every row was dropped.
+  [[nodiscard]] bool emptied() const { return emptied_; }
+  /// Throws unless there is something to fit.
+  void require_rows() const;
+  [[nodiscard]] Design design(Features features) const {
+    return {x_, std::move(features), y_, weights_};
+  }
+  /// The same for a basis that has not met data, and learns from these rows.
+  [[nodiscard]] Design design(const Basis& basis, Runtime& runtime) const;
+
+ private:
+  struct Tally {
+    Index lost = 0;  // Rows that have a gap, and would not have had weight 0.
+    Index kept = 0;
+  };
+
+  [[nodiscard]] Tally tally(Rows rows) const;
+  [[nodiscard]] Tally tally_all(Runtime& runtime) const;
+  void drop_gaps(const Basis& basis, const Watch& watch, Runtime& runtime);
+
+  Source x_;
+  std::optional<Source> y_;
+  std::optional<Source> weights_;
+  std::optional<Source> given_weights_;
+  std::shared_ptr<const RowMask> mask_;  // Null unless some row is dropped.
+  bool emptied_ = false;
+};
+
+}  // namespace gramfit::detail

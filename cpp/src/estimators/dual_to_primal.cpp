@@ -1,0 +1,123 @@
+#include "estimators/dual_to_primal.hpp"
+
+#include <algorithm>
+
+#include "algebra/multiply.hpp"
+#include "estimators/fitting.hpp"
+#include "estimators/path.hpp"
+#include "results/predict.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+// A path's M × K matrices, one a row, as one matrix of M × (L·K).
+MatD side_by_side(const Matrix& path, Index k) {
+  MatD result(path.cols() / k, path.rows() * k);
+  for (Index l = 0; l < path.rows(); ++l) {
+    result.middleCols(l * k, k) =
+        Eigen::Map<const RowMajor>(path.data() + l * path.cols(), result.rows(), k);
+  }
+  return result;
+}
+
+void set_expanded(const MatDd& coef, const VecDd& mean, bool low_parts, Fit& fit) {
+  set_coefficients({}, coef, mean.tail(coef.cols()), mean, low_parts, fit);
+}
+
+// Without a penalty, every column of a wide design depends on the others.
+void widen(const Widening& to, bool unpenalised, Fit& fit) {
+  const Index reduced = fit.coef.rows();
+  const RowFunctions& precise = fit.model.predictions;
+  const bool low_parts = precise.low.size() > 0;
+  MatDd coef = to.reduction.expand(
+      low_parts ? MatDd(from_parts(map(precise.high), map(precise.low)).topRows(reduced))
+                : MatDd(map(fit.coef).cast<Dd>()));
+  if (to.prior_mean.size() > 0) coef += to.prior_mean.cast<Dd>();
+  set_expanded(coef, to.reduction.mean(), low_parts || to.reduction.extended(), fit);
+  fit.model.layout = to.layout;
+  Report& report = fit.report;
+  const Indices& free = to.reduction.free();
+  if (unpenalised) {
+    report.dependent = first_indices(fit.coef.rows());
+    return;
+  }
+  report.rank += fit.coef.rows() - reduced;
+  const Index first_free = reduced - std::ssize(free);
+  std::erase_if(report.dependent, [&](Index j) { return j < first_free; });
+  for (Index& j : report.dependent) j = free[j - first_free];
+}
+
+// What the reduced fit holds as functions of its own columns means nothing for the caller's.
+void recentre(const DualReduction& reduction, GaussianFit& fit) {
+  Uncertainty& uncertainty = fit.uncertainty;
+  set_centre(reduction.mean(), uncertainty.total_weight, fit);
+  uncertainty.along_root = uncertainty.along_null = {};
+  uncertainty.intercept_along_root.clear();
+  uncertainty.null_tolerance.clear();
+  uncertainty.null_count.assign(fit.coef.cols(), 1);
+  uncertainty.whitened = 0;
+}
+
+void set_map(const DualReduction& reduction, GaussianFit& fit) {
+  Uncertainty& uncertainty = fit.uncertainty;
+  const Index reduced = uncertainty.root.rows();
+  uncertainty.map = to_matrix(reduction.expand(MatDd::Identity(reduced, reduced)).cast<double>());
+  uncertainty.spanned = reduced - std::ssize(reduction.free());
+  uncertainty.prior_scale = to_vector(reduction.prior_scale());
+}
+
+}  // namespace
+
+void Widening::operator()(RidgeFit& fit) const {
+  widen(*this, std::ranges::min(fit.lam) == 0, fit);
+}
+
+void Widening::operator()(RidgeCVFit& fit) const {
+  const Index k = fit.coef.cols();
+  const Index count = std::ssize(fit.lams);
+  const Index reduced = fit.coef.rows();
+  // Mapping back needs the rows. So the fit keeps either the path or the map, whichever is smaller.
+  const bool defer = count * k > reduced;
+  const MatD kept = defer ? MatD::Identity(reduced, reduced)
+                          : side_by_side(fit.deferred_path(fit, options).coefs, k);
+  const auto expanded =
+      std::make_shared<const MatD>(reduction.expand(kept.cast<Dd>()).cast<double>());
+  PathRecipe inner = defer ? std::move(fit.deferred_path) : PathRecipe();
+  fit.deferred_path = [expanded, inner, mean = reduction.mean(), k, count](const RidgeCVFit& self,
+                                                                           const Options& given) {
+    Runtime runtime = runtime_for(self, given);
+    const MatD steps = inner ? side_by_side(inner(self, given).coefs, k) : MatD();
+    Path path{Matrix(count, expanded->rows() * k), Matrix(count, k)};
+    for (Index l = 0; l < count; ++l) {
+      Fit point;
+      const MatD coef = inner ? product(*expanded, steps.middleCols(l * k, k), runtime)
+                              : MatD(expanded->middleCols(l * k, k));
+      set_expanded(coef.cast<Dd>(), mean, false, point);
+      set_path_row(point, l, path);
+    }
+    return path;
+  };
+  (*this)(static_cast<RidgeFit&>(fit));
+}
+
+void Widening::operator()(LeastSquaresFit& fit) const {
+  widen(*this, true, fit);
+  recentre(reduction, fit);
+  fit.uncertainty.intercept_defined = false;
+  if (fit.df_resid > 0) return set_map(reduction, fit);
+  // Nothing is known of the noise, so no map of the size of X is worth keeping.
+  fit.uncertainty.root = Matrix(fit.coef.rows(), 1);
+  fit.uncertainty.deviation = Matrix(1, fit.coef.cols(), kNaN);
+}
+
+void Widening::operator()(Posterior& fit) const {
+  const bool flat = std::ranges::max(fit.prior_var) == kInfinity;
+  widen(*this, flat, fit);
+  recentre(reduction, fit);
+  if (flat) fit.uncertainty.intercept_defined = false;
+  for (Index k = 0; k < fit.coef.cols(); ++k)
+    fit.uncertainty.null_count[k] = fit.prior_var[k] == kInfinity ? 1 : 0;
+  set_map(reduction, fit);
+}
+
+}  // namespace gramfit::detail

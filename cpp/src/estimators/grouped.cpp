@@ -1,0 +1,107 @@
+// One fit for each group of rows.
+#include "estimators/many_call.hpp"
+#include "runtime/refuse.hpp"
+
+namespace gramfit {
+namespace detail {
+namespace {
+
+class GroupFitter {
+ public:
+  GroupFitter(ManyCall& call, const TargetSet& set, const Groups& groups, bool extended,
+              Runtime& runtime)
+      : layout_(set.layout),
+        groups_(groups),
+        extended_(extended),
+        runtime_(runtime),
+        reader_(set.design, groups, {}, extended),
+        batch_(call, set, kPad, extended),
+        total_(layout_),
+        piece_(layout_) {}
+
+  /// Up to kPad groups. Returns false if they need double-double.
+  bool fit(Index first, Index count) {
+    for (Index i = 0; i < count; ++i) {
+      sum_group(first + i);
+      const Columns& sums = batch_.sums;
+      for (Index e = 0; e < sums.cols; ++e) {
+        sums.hi[e * sums.stride + i] = total_.values[e].hi;
+        if (extended_) sums.lo[e * sums.stride + i] = total_.values[e].lo;
+      }
+      batch_.set_shift(total_, i, 1);
+      batch_.count[i] = total_.count;
+      batch_.places[i] = first + i;
+    }
+    if (batch_.solve(count)) return false;
+    batch_.settle([&](Index i, const Design& all) {
+      const Index start = groups_.starts[first + i];
+      return all.with_rows(groups_.rows(start, groups_.starts[first + i + 1] - start));
+    });
+    return true;
+  }
+
+ private:
+  void sum_group(Index g) {
+    const Index start = groups_.starts[g];
+    const Index end = groups_.starts[g + 1];
+    for (Index first = start; first < end; first += blocking::kRows) {
+      const Index count = std::min(blocking::kRows, end - first);
+      SmallSums& sums = first == start ? total_ : piece_;
+      sums.take(layout_, reader_.read(first, count, end, 0), extended_, batch_.scratch());
+      sums.count = reader_.count_present(count);
+      double zero = 0;
+      for (Index j = 0; j < layout_.columns(); ++j) zero += 0 * sums.values[layout_.square(j)].hi;
+      if (zero != 0) reader_.require_valid();
+      if (first == start) continue;
+      runtime_.poll();
+      total_.add(layout_, piece_, extended_);
+    }
+  }
+
+  const SmallLayout& layout_;
+  const Groups& groups_;
+  bool extended_;
+  Runtime& runtime_;
+  RunReader reader_;
+  SmallBatch batch_;
+  SmallSums total_;
+  SmallSums piece_;
+};
+
+}  // namespace
+}  // namespace detail
+
+GroupedFits grouped(const Data& x, const Data& y, const Data& by, const EachFit& each,
+                    const Options& options) {
+  using namespace detail;
+  Runtime runtime(options.threads, &options.cancel, &options.progress);
+  GroupedFits fits;
+  const Source keys = key_column(by, "by", x);
+  ManyCall call(x, y, {keys}, each, options, runtime, fits);
+  const Groups groups(keys, fits.drops_missing, runtime);
+  fits.keys.reserve(groups.count());
+  fits.first_rows.reserve(groups.count());
+  Indices cuts{0};  // The first group of each task.
+  for (Index g = 0; g < groups.count(); ++g) {
+    fits.first_rows.push_back(groups.row(groups.starts[g]));
+    fits.keys.push_back(level_of(keys, 0, keys.at(fits.first_rows.back(), 0)));
+    if (groups.starts[g + 1] - groups.starts[cuts.back()] >= blocking::kGroupedRows ||
+        g + 1 == groups.count())
+      cuts.push_back(g + 1);
+  }
+  const Index fewest = each.lam > 0 ? 1 : std::max<Index>(1, call.parameters());
+  call.run(groups.count(), false, fewest, std::ssize(cuts) - 1, groups.positions(),
+           [&](const TargetSet& set, Index task) {
+             GroupFitter quick(call, set, groups, call.precision() == Precision::extended, runtime);
+             std::optional<GroupFitter> precise;
+             for (Index first = cuts[task]; first < cuts[task + 1]; first += kPad) {
+               const Index count = std::min(kPad, cuts[task + 1] - first);
+               if (quick.fit(first, count)) continue;
+               if (!precise) precise.emplace(call, set, groups, true, runtime);
+               precise->fit(first, count);
+             }
+           });
+  return fits;
+}
+
+}  // namespace gramfit

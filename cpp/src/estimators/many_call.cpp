@@ -1,0 +1,291 @@
+#include "estimators/many_call.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "algebra/multiply.hpp"
+#include "algebra/pivoted_cholesky.hpp"
+#include "estimators/fitting.hpp"
+#include "gram/accumulate.hpp"
+#include "gram/origin.hpp"
+#include "runtime/random.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+// Running sums of a short run measure under 6u. They then join sums that are in double-double.
+constexpr double kRunNoise = 8 * kUnitRoundoff;
+constexpr Index kSensitivitySample = 128;
+
+// The targets, gathered by the rows in which they have gaps. Those are told by a random sum over
+// them.
+std::vector<Indices> targets_by_gaps(const Source& y, Runtime& runtime) {
+  std::vector<std::uint64_t> hashes(y.cols());
+  const RandomStream stream(0);
+  Buffer<double> storage;
+  for (Index first = 0; first < y.rows(); first += blocking::kRows) {
+    runtime.poll();
+    const Rows rows = Rows{0, y.rows()}.slice(first, blocking::kRows);
+    for (Index col = 0; col < y.cols(); col += blocking::kSharingTargets) {
+      const Columns part = lay_out(storage, padded_columns(rows.count),
+                                   std::min(blocking::kSharingTargets, y.cols() - col), false);
+      y.load(rows, col, nullptr, part);
+      for (Index j = 0; j < part.cols; ++j) {
+        for (Index i = 0; i < rows.count; ++i) {
+          if (std::isnan(part.hi[j * part.stride + i]))
+            hashes[col + j] += static_cast<std::uint64_t>(0x1p53 * stream.uniform(first + i));
+        }
+      }
+    }
+  }
+  std::map<std::uint64_t, Indices> alike;
+  for (Index t = 0; t < y.cols(); ++t) alike[hashes[t]].push_back(t);
+  std::vector<Indices> result;
+  result.reserve(alike.size());
+  for (auto& [hash, targets] : alike) result.push_back(std::move(targets));
+  return result;
+}
+
+}  // namespace
+
+ManyCall::ManyCall(const Data& x, const Data& y, const std::vector<Source>& keys,
+                   const EachFit& each, const Options& options, Runtime& runtime, ManyFits& fits)
+    : each_(each), options_(options), runtime_(runtime), fits_(fits), k_(Source(y, "y").cols()) {
+  if (options.penalty)
+    refuse(
+        "rolling and grouped fits take no penalty matrix; give lam alone, or rescale the columns");
+  require_not_negative({&each.lam, 1}, "lam");
+  require_no_bounds(options);
+  require_classical(options);
+  if (each.standard_errors && each.lam > 0)
+    refuse("lam is ", each.lam,
+           ", but standard errors are those of least squares; leave out one of the two");
+  // The basis learns from the rows that any target may have.
+  const Intake intake(x, &y, options.basis, options, runtime,
+                      {k_ == 1 ? Indices{0} : Indices(), keys});
+  intake.require_rows();
+  const Design design = intake.design(options.basis, runtime);
+  const Features& features = design.features();
+  features.require_no_penalties(x.names);
+  m_ = design.m();
+  intercept_ = wants_intercept(options, features);
+  has_origins_ = std::ranges::any_of(
+      features.terms(), [](const BoundTerm& bound) { return bound.term->origin_power() > 1; });
+  fits.layout = features.layout();
+  fits.has_intercept = intercept_;
+  fits.drops_missing = options.missing == Missing::drop;
+  fits.threads = options.threads;
+
+  const bool apart = fits.drops_missing && k_ > 1;
+  for (const Indices& alike :
+       apart ? targets_by_gaps(*design.y(), runtime) : std::vector<Indices>(1, first_indices(k_))) {
+    const Design whole =
+        apart ? Intake(x, &y, options.basis, options, runtime, {Indices{alike[0]}, keys})
+                    .design(features)
+              : design;
+    const Design dense = whole.densified();
+    for (Index first = 0; first < std::ssize(alike); first += blocking::kSharingTargets) {
+      const Indices targets(
+          alike.begin() + first,
+          alike.begin() + std::min(first + blocking::kSharingTargets, std::ssize(alike)));
+      sets_.push_back({targets, dense.with_targets(targets), whole,
+                       SmallLayout(m_, std::ssize(targets), intercept_)});
+    }
+  }
+  try {
+    study_columns(design.without_targets());
+  } catch (const std::invalid_argument&) {
+    require_valid();
+    throw;
+  }
+}
+
+// A column's sensitivity is in proportion to its size, so a sample of all the rows serves every
+// fit.
+void ManyCall::study_columns(const Design& design) {
+  const Problem problem = unpenalised(design.features(), 0, intercept_, runtime_);
+  const MatDd null = problem.implied_null.cast<Dd>();
+  implied_ = null.cols() > 0
+                 ? MatD(product(null, orthonormalise(null, runtime_).root, runtime_).cast<double>())
+                 : MatD(m_, 0);
+  sensitivity_.setOnes(m_);
+  const Indices sample = sample_rows(design.all(), kSensitivitySample);
+  Runtime quiet(1);
+  Sums<double> sums = accumulate<double>(design, {0, std::ssize(sample), sample.data()}, quiet);
+  if (sums.count == 0) return;
+  problem.prepare(sums);
+  for (Index j = 0; j < m_; ++j)
+    sensitivity_[j] = sums.size(j) > 0 ? sums.sensitivity[j] / sums.size(j) : 1.0;
+}
+
+// Which bad value a thread meets first is a matter of timing, so the first row with one is sought.
+void ManyCall::require_valid() const {
+  const Rows all = sets_[0].design.all();
+  for (Index first = 0; first < all.count; first += blocking::kRows) {
+    runtime_.poll();
+    const Rows rows = all.slice(first, blocking::kRows);
+    for (const TargetSet& set : sets_) {
+      Block block;
+      set.design.require_valid(rows, block, set.design.pack_unweighted(rows, false, block));
+    }
+  }
+}
+
+void ManyCall::run(Index fits, bool blank, Index fewest_rows, Index tasks, Index rows,
+                   const std::function<void(const TargetSet&, Index)>& work) {
+  fewest_rows_ = fewest_rows;
+  require_memory(cells(fits, k_ * (m_ + 5)) * (each_.standard_errors ? 2 : 1), "the results of ",
+                 fits, " fits of ", k_, " targets");
+  const double start = blank ? kNaN : 0.0;
+  fits_.coef = Matrix(fits, m_ * k_, start);
+  for (Matrix* each : {&fits_.intercept, &fits_.rss, &fits_.r2}) *each = Matrix(fits, k_, start);
+  for (Matrix* each : {&fits_.count, &fits_.intercept_low}) *each = Matrix(fits, k_);
+  if (each_.standard_errors) {
+    fits_.standard_error = Matrix(fits, m_ * k_, start);
+    fits_.intercept_standard_error = Matrix(fits, k_, start);
+  }
+  Report& report = fits_.report;
+  report.precision = precision() == Precision::extended ? "extended" : "double";
+  const Index sets = std::ssize(sets_);
+  const double cycles = cells(rows * sets, 4 * sets_[0].layout.entries());
+  const int threads =
+      sets_[0].design.features().thread_safe() ? runtime_.threads_for(tasks * sets, cycles) : 1;
+  try {
+    const Runtime::Stage stage(runtime_, tasks * sets);
+    runtime_.for_each(tasks * sets, threads, [&](Index task, int) {
+      work(sets_[task / tasks], task % tasks);
+      runtime_.advance(1);
+    });
+  } catch (const std::invalid_argument&) {
+    require_valid();
+    throw;
+  }
+  report.rank = m_ - implied_.cols();
+  report.isa = kernels().name;
+  report.threads = runtime_.threads_used();
+  runtime_.finish();
+}
+
+SmallBatch::SmallBatch(ManyCall& call, const TargetSet& set, Index capacity, bool extended)
+    : sums(lay_out(storage_, padded_columns(capacity), set.layout.entries(), extended)),
+      count(VecD::Zero(sums.rows)),
+      scale(VecD::Ones(sums.rows)),
+      places(sums.rows),
+      call_(call),
+      set_(set),
+      shift_(MatD::Zero(sums.stride, set.layout.columns())),
+      excess_(shift_),
+      doubts_(capacity * set.targets.size()) {
+  std::fill_n(sums.hi, sums.stride * sums.cols * (extended ? 2 : 1), 0.0);
+  scratch_.reserve(set.layout.scratch());
+}
+
+void SmallBatch::set_shift(const SmallSums& about, Index first, Index length) {
+  for (Index j = 0; j < shift_.cols(); ++j) {
+    std::fill_n(&shift_(first, j), length, about.shift[j]);
+    std::fill_n(&excess_(first, j), length, about.excess[j]);
+  }
+}
+
+bool SmallBatch::overflowed(Index fit) const {
+  double zero = 0;
+  for (Index j = 0; j < set_.layout.columns(); ++j)
+    zero += 0 * sums.hi[set_.layout.square(j) * sums.stride + fit];
+  return zero != 0;
+}
+
+bool SmallBatch::solve(Index fits) {
+  const bool extended = sums.lo != nullptr;
+  ManyFits& out = call_.fits_;
+  const bool errors = call_.each_.standard_errors;
+  doubted_ = kernels().small.solve(
+      set_.layout.shape(),
+      {fits, sums, shift_.data(), excess_.data(), count.data(), scale.data(), places.data(),
+       call_.sensitivity_.data(), call_.implied_.data(), call_.implied_.cols(), call_.intercept_,
+       call_.each_.lam, static_cast<double>(call_.fewest_rows_),
+       extended ? kExtendedNoise : kRunNoise, kCoefTolerance, kRssTolerance, kNearZero},
+      {call_.k_, set_.targets.data(), out.coef.data(), out.intercept.data(),
+       out.intercept_low.data(), out.count.data(), out.rss.data(), out.r2.data(),
+       errors ? out.standard_error.data() : nullptr,
+       errors ? out.intercept_standard_error.data() : nullptr},
+      scratch_.data(), doubts_.data());
+  if (extended || call_.precision() == Precision::standard ||
+      std::all_of(doubts_.begin(), doubts_.begin() + doubted_,
+                  [](const Doubt& doubt) { return doubt.dependent; }))
+    return false;
+  const std::lock_guard lock(call_.mutex_);
+  out.report.precision = "extended";
+  return true;
+}
+
+// Fits the rows as least_squares or ridge would, and returns the doubt that is left.
+Doubt SmallBatch::refit(const Design& design, Doubt doubt) {
+  Runtime runtime(1);
+  const std::optional<Features> moved = choose_origin(design);
+  const Design about = moved ? design.with_features(*moved) : design;
+  const double lam = call_.each_.lam;
+  Job job(about, lam > 0 ? Penalty({}, about.features(), runtime) : no_penalty(about.features()),
+          call_.intercept_, call_.precision(), runtime);
+  LeastSquaresFit fit;
+  if (lam > 0) {
+    static_cast<Fit&>(fit) = fit_ridge(job, {&lam, 1});
+  } else {
+    fit = fit_least_squares(job);
+  }
+  const Sums<double>& rounded = job.sums.rounded();
+  const double total =
+      call_.intercept_ ? rounded.target_spread[0] : rounded.norm(call_.m_) * rounded.unit[call_.m_];
+  if (lam > 0) fit.r2 = {total > 0 ? 1 - fit.rss[0] / total / total : kNaN};
+
+  ManyFits& out = call_.fits_;
+  const Index row = places[doubt.fit];
+  const Index t = set_.targets[doubt.target];
+  const bool dependent = !fit.report.dependent.empty();
+  const auto answer = [&](double value) { return dependent ? kNaN : value; };
+  const bool errors = call_.each_.standard_errors;
+  const Matrix deviations = errors ? fit.standard_error({.threads = 1}) : Matrix();
+  for (Index j = 0; j < call_.m_; ++j) {
+    out.coef(row, j * call_.k_ + t) = answer(fit.coef(j));
+    if (errors) out.standard_error(row, j * call_.k_ + t) = answer(deviations(j));
+  }
+  if (errors)
+    out.intercept_standard_error(row, t) = answer(fit.intercept_standard_error({.threads = 1})[0]);
+  out.intercept(row, t) = answer(fit.intercept[0]);
+  out.rss(row, t) = answer(fit.rss[0]);
+  out.r2(row, t) = answer(fit.r2[0]);
+  out.intercept_low(row, t) = 0;
+  if (dependent) return {doubt.fit, doubt.target, 1, 0, 0, true};
+  // Only the rounded raw coefficients are kept, whose terms are as large as the intercept.
+  const double spread = rounded.target_spread[0] / std::sqrt(rounded.weight.hi);
+  const double rounding =
+      spread > 0 ? 4 * kUnitRoundoff * std::abs(fit.intercept[0]) / spread : 0.0;
+  return {doubt.fit,
+          doubt.target,
+          fit.report.error,
+          fit.report.precision == "extended" ? 0.0 : fit.report.rss_error,
+          std::max(rounding, doubt.prediction_error),
+          false};
+}
+
+void SmallBatch::settle(const std::function<std::optional<Design>(Index, const Design&)>& rows_of) {
+  for (Doubt doubt : std::span(doubts_).first(doubted_)) {
+    // Far from 0 the raw powers of an input only seem dependent.
+    if (!doubt.dependent || call_.has_origins_) {
+      if (const std::optional<Design> own = rows_of(doubt.fit, set_.whole)) {
+        call_.runtime_.poll();
+        doubt = refit(own->with_targets({set_.targets[doubt.target]}), doubt);
+      }
+    }
+    const std::lock_guard lock(call_.mutex_);
+    ManyFits& out = call_.fits_;
+    if (std::isnan(out.rss(places[doubt.fit], set_.targets[doubt.target]))) {
+      ++out.n_dependent;
+      continue;
+    }
+    out.report.error = std::max(out.report.error, doubt.error);
+    out.report.rss_error = std::max(out.report.rss_error, doubt.derived_error);
+    out.report.derived_error = std::max(out.report.derived_error, doubt.prediction_error);
+  }
+}
+
+}  // namespace gramfit::detail

@@ -1,0 +1,96 @@
+// What the rolling and the grouped fits share: their rows, their results, and the ladder that each
+// small fit climbs. It is solved in a lane in double, then in a lane in double-double, and in the
+// end on its own like any other fit.
+#pragma once
+
+#include <gramfit/many.hpp>
+#include <mutex>
+
+#include "design/model_frame.hpp"
+#include "solvers/batched/small_sums.hpp"
+
+namespace gramfit::detail {
+
+/// Some targets that have the same rows, and so share the features' sums and their factor.
+struct TargetSet {
+  Indices targets;
+  Design design;  // Dense, and of these targets.
+  Design whole;   // Of all the targets, on the rows of these.
+  SmallLayout layout;
+};
+
+class ManyCall {
+ public:
+  /// Checks the arguments, and learns the basis. `keys` are the other columns that may have gaps.
+  /// All must outlive this object.
+  ManyCall(const Data& x, const Data& y, const std::vector<Source>& keys, const EachFit& each,
+           const Options& options, Runtime& runtime, ManyFits& fits);
+
+  /// The coefficients that the rows of a fit must determine.
+  [[nodiscard]] Index parameters() const { return m_ - implied_.cols() + (intercept_ ? 1 : 0); }
+  [[nodiscard]] Precision precision() const { return options_.precision; }
+
+  /// Makes room for the results, which start as NaN if `blank`. Then calls work(targets, task) for
+  /// each set of targets and each of the tasks, which together read so many rows.
+  void run(Index fits, bool blank, Index fewest_rows, Index tasks, Index rows,
+           const std::function<void(const TargetSet&, Index)>& work);
+
+ private:
+  friend class SmallBatch;
+
+  void study_columns(const Design& design);
+  void require_valid() const;
+
+  const EachFit& each_;
+  const Options& options_;
+  Runtime& runtime_;
+  ManyFits& fits_;
+  Index m_ = 0;
+  Index k_ = 0;
+  bool intercept_ = false;
+  bool has_origins_ = false;  // Some term needs an origin, which only a fit on its own gives it.
+  Index fewest_rows_ = 0;
+  std::vector<TargetSet> sets_;
+  VecD sensitivity_;
+  MatD implied_;
+  std::mutex mutex_;  // Guards the report and the count of dependent fits.
+};
+
+/// One thread's tables for a batch of fits.
+class SmallBatch {
+  Buffer<double> storage_;  // Of `sums`, which must come after it.
+
+ public:
+  /// The first two arguments must outlive this object.
+  SmallBatch(ManyCall& call, const TargetSet& set, Index capacity, bool extended);
+
+  /// Gives these fits the shift of the sums.
+  void set_shift(const SmallSums& about, Index first, Index length);
+  /// Solves the first fits, and writes their results. Returns whether any needs double-double, and
+  /// otherwise leaves the doubts to settle().
+  bool solve(Index fits);
+  /// `rows_of` gives the design of one fit from that of all rows, or nothing if that costs too
+  /// much.
+  void settle(const std::function<std::optional<Design>(Index fit, const Design&)>& rows_of);
+  /// Whether some sum of one fit is not finite.
+  [[nodiscard]] bool overflowed(Index fit) const;
+  [[nodiscard]] double* scratch() { return scratch_.data(); }
+
+  Columns sums;
+  VecD count;
+  VecD scale;
+  Indices places;
+
+ private:
+  Doubt refit(const Design& design, Doubt doubt);
+
+  ManyCall& call_;
+  const TargetSet& set_;
+  Buffer<double> scratch_;
+  MatD shift_;
+  MatD excess_;
+  std::vector<Doubt> doubts_;
+  Index doubted_ = 0;
+};
+
+}  // namespace gramfit::detail

@@ -1,0 +1,65 @@
+#include "fixed_effects/level_sums.hpp"
+
+#include "runtime/refuse.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+// Of each level, so many are fetched ahead. The processor follows a longer run on its own.
+constexpr Index kFetchedSums = 12;
+
+}  // namespace
+
+LevelSums sum_levels(const Design& design, Index term, const VecDd& centre, Runtime& runtime) {
+  const Span own = design.features().terms()[term].span;
+  const Index width = centre.size();
+  const auto column = [&](Index j) { return j < own.first ? j : j - own.count; };
+  const auto is_own = [&](Index j) { return j >= own.first && j < own.first + own.count; };
+  VecD shift = VecD::Zero(design.m() + design.k());
+  for (Index j = 0; j < shift.size(); ++j) shift[j] = is_own(j) ? 0.0 : centre[column(j)].hi;
+  const Standardisation standard{design.shift_near(shift), {}};
+  Index band = 0;
+  while (&design.band(band) != &design.features().terms()[term]) ++band;
+
+  // Rows come in any order of levels, so each level's sums lie together.
+  MatDd table = MatDd::Zero(width + 2, own.count);
+  Block block;
+  const Runtime::Stage stage(runtime, design.all().count);
+  for (Index first = 0; first < design.all().count; first += design.block_rows()) {
+    runtime.poll();
+    const Rows rows = design.all().slice(first, design.block_rows());
+    design.pack(rows, standard, true, block);
+    const BandedRows& levels = block.bands[band];
+    for (Index i = 0; i < rows.count; ++i) {
+      for (Index j = 0; j < std::min<Index>(table.rows(), kFetchedSums);
+           j += kCacheLine / sizeof(Dd))
+        __builtin_prefetch(&table(j, levels.first[i]), 1);
+    }
+    for (Index i = 0; i < rows.count; ++i) {
+      const Dd z(levels.hi[i], levels.lo[i]);
+      if (!std::isfinite(z.hi))
+        design.require_valid(rows, block, design.pack_unweighted(rows, false, block));
+      Dd* sums = &table(0, levels.first[i]);
+      const auto add = [&](Index at, Dd value) {
+        sums[at] += z.hi == 1 && z.lo == 0 ? value : z * value;
+      };
+      for_each_value(design, block, i,
+                     [&](Index j, Dd value) { add(is_own(j) ? width + 1 : column(j), value); });
+      // The roots of the weights follow the targets.
+      for (Index t = 0; t <= design.k(); ++t)
+        add(width - design.k() + t, {block.target(t).hi[i], block.target(t).lo[i]});
+    }
+    runtime.advance(rows.count);
+  }
+  if (!table.cast<double>().allFinite())
+    refuse("the sums of squares overflow; rescale X, y or the weights");
+
+  LevelSums result{table.row(width + 1), table.row(width), table.topRows(width).transpose()};
+  for (Index j = 0; j < shift.size(); ++j) {
+    if (!is_own(j))
+      result.cross.col(column(j)) -= result.totals * (centre[column(j)] - standard.shift[j]);
+  }
+  return result;
+}
+
+}  // namespace gramfit::detail

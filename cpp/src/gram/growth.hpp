@@ -1,0 +1,20 @@
+// Sums whose categories gain levels as the rows arrive. They are kept with every indicator, since a
+// later level may come before the one that `drop_first` would have left out.
+#pragma once
+
+#include "basis/column_statistics.hpp"
+#include "gram/origin.hpp"
+
+namespace gramfit::detail {
+
+bool has_categories(const Basis& basis);
+
+/// The basis of such sums, or unless `keeps_first`, the one that the caller asked for.
+Basis with_levels(const Basis& basis, Index inputs, const LevelsByColumn& seen, bool keeps_first);
+
+/// The same sums for that basis. A level that is new to them has zeros.
+SumsAbout regrown(const SumsAbout& sums, const Basis& basis);
+
+LevelsByColumn merged(LevelsByColumn a, const LevelsByColumn& b);
+
+}  // namespace gramfit::detail

@@ -1,0 +1,235 @@
+#include "gram/moments.hpp"
+
+#include <gramfit/errors.hpp>
+
+#include "design/model_frame.hpp"
+#include "gram/accumulate.hpp"
+#include "gram/online.hpp"
+#include "gram/state.hpp"
+#include "runtime/refuse.hpp"
+
+namespace gramfit {
+
+using namespace detail;
+
+void Moments::Impl::start(SumsAbout first) {
+  const Sums<Dd>& sums = first.sums;
+  std::vector<double> room(first.features.plain() ? online_scratch(sums.m(), sums.k()) : 0);
+  row.resize(sums.m() + sums.k());
+  layout = first.features.about({}).layout();
+  scratch = std::move(room);
+  targets = sums.k();
+  total = std::move(first);
+}
+
+bool Moments::Impl::add_single(const Data& x, const Data& y, const Options& options) {
+  if (!online() || !options.basis.terms().empty() || options.threads < 0 ||
+      options.missing == Missing::drop)
+    return false;
+  const auto read = [](const Data& data, const char* role, Index count, double* out) {
+    if (data.sparse || !data.dictionaries.empty()) return false;
+    const Source source(data, role);
+    if (source.rows() != 1 || source.cols() != count || source.has_low_parts()) return false;
+    source.load({0, 1}, 0, nullptr, {out, nullptr, 1, 1, count});
+    return true;
+  };
+  double weight = 1;
+  double* values = row.data() + layout->inputs;
+  return read(x, "X", layout->inputs, row.data()) && read(y, "y", targets, values) &&
+         (!options.weights || read(*options.weights, "weights", 1, &weight)) &&
+         detail::add_row(total.sums, row.data(), values, weight, extended, scratch.data()) ==
+             Status::ok;
+}
+
+std::optional<Moments::Impl::Chunk> Moments::Impl::sum_chunk(const Data& x, const Data& y,
+                                                             const Options& options,
+                                                             bool exclusive) const {
+  Runtime runtime(options.threads, &options.cancel, &options.progress);
+  if (!options.basis.terms().empty())
+    refuse("moments take their basis when they are made; leave it out of update");
+  const Intake intake(x, &y, basis, options, runtime);
+  if (intake.x().rows() == 0 && Source(y, "y").rows() == 0) {
+    runtime.finish();
+    return std::nullopt;
+  }
+  if (!intake.emptied() && !layout) intake.require_rows();
+  Teacher teacher(intake.x(), intake.weights(), runtime);
+  teacher.keeps_first = true;
+  Features features =
+      layout ? Features(*layout) : Features(learn(basis, intake.x().cols(), teacher), intake.x());
+  Design design = intake.design(features);
+  if (layout && grows)
+    design = intake.design(features.regrown(learn(basis, layout->inputs, teacher)));
+  if (layout && design.k() != targets) {
+    refuse("y has ", design.k(), " targets and the moments have ", targets,
+           "; pass the same targets as before");
+  }
+  // One row is its own mean. In double-double it is right about any origin, which saves moving it.
+  const bool single = exclusive && !grows && design.all().count == 1 && total.sums.count > 0 &&
+                      !design.features().plain();
+  if (single) {
+    design = Design(design.x(), total.features, design.y(), design.weights(), false);
+  } else if (std::optional<Features> moved = choose_origin(design)) {
+    design = design.with_features(*std::move(moved));
+  }
+  Sums<Dd> sums = extended || single ? accumulate<Dd>(design, design.all(), runtime)
+                                     : accumulate<double>(design, design.all(), runtime).as<Dd>();
+  if (!extended && sums.count > 0) sums.error = std::max(sums.error, kDoubleNoise);
+  if (options.cancel && options.cancel()) throw Cancelled();
+  runtime.finish();
+  return Chunk{
+      {design.features(), std::move(sums)},
+      options.missing == Missing::drop ? std::optional(intake.dropped(runtime)) : std::nullopt,
+      teacher.seen(),
+      basis.terms().empty() ? Names() : x.names};
+}
+
+void Moments::Impl::add(Chunk chunk) {
+  const DefaultRounding rounding;
+  LevelsByColumn both = merged(seen, chunk.seen);
+  if (!layout) {
+    start(std::move(chunk.sums));
+  } else if (grows) {
+    const Basis grown = with_levels(basis, layout->inputs, both, true);
+    SumsAbout sum = regrown(total, grown);
+    sum.add(regrown(chunk.sums, grown));
+    total = std::move(sum);
+  } else {
+    total.add(chunk.sums);
+  }
+  seen = std::move(both);
+  if (names.empty()) names = std::move(chunk.names);
+  if (chunk.dropped) dropped = dropped.value_or(0) + *chunk.dropped;
+}
+
+const SumsAbout& Moments::Impl::shown(std::optional<SumsAbout>& room) const {
+  if (!layout || !grows) return total;
+  return room.emplace(regrown(total, with_levels(basis, layout->inputs, seen, false)));
+}
+
+Moments::Moments(Basis basis, Precision precision) : impl_(std::make_unique<Impl>()) {
+  for_each_term(basis, [](const PlacedTerm& placed) {
+    if (placed.term->learns() != Learns::values) return;
+    refuse(
+        "moments need the same features for every chunk, so the data cannot place their knots, "
+        "range, centres or width; fit a sample first, and give the moments its fit.basis");
+  });
+  impl_->grows = has_categories(basis);
+  impl_->basis = std::move(basis);
+  impl_->extended = precision == Precision::extended;
+}
+
+Moments::Moments(Index features, Index targets, Precision precision) : Moments(Basis(), precision) {
+  if (features < 1 || targets < 1)
+    refuse("there are ", features, " features and ", targets,
+           " targets; give at least one of each");
+  require_memory(4 * cells(features, features) + 4 * cells(features, targets), "moments of ",
+                 features, " features and ", targets, " targets");
+  impl_->start({Features(Layout{Basis(), features, {}, {}}), Sums<Dd>::zero(features, targets)});
+}
+
+Moments::Moments(const Moments& other) : impl_(std::make_unique<Impl>(*other.impl_)) {}
+Moments::Moments(Moments&&) noexcept = default;
+Moments& Moments::operator=(Moments&&) noexcept = default;
+Moments::~Moments() = default;
+
+Moments& Moments::operator=(const Moments& other) {
+  if (this != &other) impl_ = std::make_unique<Impl>(*other.impl_);
+  return *this;
+}
+
+void Moments::update(const Data& x, const Data& y, const Options& options) {
+  const DefaultRounding rounding;
+  if (!options.progress && impl_->add_single(x, y, options)) return;
+  if (auto chunk = impl_->sum_chunk(x, y, options, true)) impl_->add(*std::move(chunk));
+}
+
+std::function<void()> Moments::stage(const Data& x, const Data& y, const Options& options) {
+  return [self = impl_.get(), chunk = impl_->sum_chunk(x, y, options, false)]() mutable {
+    if (chunk) self->add(*std::move(chunk));
+  };
+}
+
+void Moments::decay(double factor) {
+  if (!(factor > 0 && factor <= 1))
+    refuse("the decay factor is ", factor, "; it must be above 0 and at most 1");
+  const DefaultRounding rounding;
+  detail::decay(impl_->total.sums, factor);
+}
+
+Moments& Moments::operator+=(const Moments& other) {
+  Impl& self = *impl_;
+  const Impl& more = *other.impl_;
+  if (self.basis != more.basis)
+    refuse("the moments have different bases; merge only moments of the same basis");
+  if (self.layout && more.layout) {
+    const auto require_same = [](Index mine, Index theirs, const char* what) {
+      if (mine != theirs)
+        refuse("the moments have ", mine, " and ", theirs, " ", what,
+               "; merge only moments of the same shape");
+    };
+    require_same(self.layout->inputs, more.layout->inputs, "columns");
+    if (!self.grows) require_same(self.total.sums.m(), more.total.sums.m(), "features");
+    require_same(self.total.sums.k(), more.total.sums.k(), "targets");
+  }
+  const bool extended =
+      other.count() == 0 ? self.extended : more.extended && (self.extended || count() == 0);
+  if (more.layout) self.add({more.total, more.dropped, more.seen, more.names});
+  self.extended = extended;
+  return *this;
+}
+
+Status Moments::add_row(std::span<const double> x, std::span<const double> y,
+                        double weight) noexcept {
+  Impl& self = *impl_;
+  if (!self.online()) return Status::unprepared;
+  if (std::ssize(x) != self.total.sums.m() || std::ssize(y) != self.total.sums.k())
+    return Status::wrong_size;
+  const DefaultRounding rounding;
+  return detail::add_row(self.total.sums, x.data(), y.data(), weight, self.extended,
+                         self.scratch.data());
+}
+
+Precision Moments::precision() const noexcept {
+  return impl_->extended ? Precision::extended : Precision::standard;
+}
+double Moments::count() const noexcept { return impl_->total.sums.count; }
+Index Moments::n_dropped() const noexcept { return impl_->dropped.value_or(0); }
+double Moments::total_weight() const noexcept { return impl_->total.sums.weight.hi; }
+std::vector<double> Moments::x_mean() const {
+  std::optional<SumsAbout> room;
+  const auto& [features, sums] = impl_->shown(room);
+  const VecDd mean = sums.mean.head(sums.m());
+  if (features.raw()) return to_vector(mean.cast<double>());
+  const DefaultRounding rounding;
+  const AffineMap raw = features.map_to(features.about({}));
+  return to_vector((transposed_times(raw.matrix, mean) + raw.constant).col(0).cast<double>());
+}
+std::vector<double> Moments::y_mean() const {
+  return to_vector(impl_->total.sums.mean.tail(impl_->targets).cast<double>());
+}
+Matrix Moments::xx() const {
+  std::optional<SumsAbout> room;
+  return impl_->shown(room).raw().true_xx();
+}
+Matrix Moments::xy() const {
+  std::optional<SumsAbout> room;
+  return impl_->shown(room).raw().true_xy();
+}
+std::vector<double> Moments::yy() const { return impl_->total.sums.true_yy(); }
+
+MomentsState Moments::state() const {
+  MomentsState state = state_of(impl_->total);
+  state.dropped = impl_->dropped;
+  state.seen = impl_->seen;
+  return state;
+}
+
+void Moments::restore(const MomentsState& state) {
+  if (state.inputs == 0) return;
+  impl_->start(sums_of(state, impl_->basis));
+  impl_->seen = state.seen;
+  impl_->dropped = state.dropped;
+}
+
+}  // namespace gramfit

@@ -1,0 +1,212 @@
+#include "inference/scores.hpp"
+
+#include <atomic>
+
+#include "algebra/multiply.hpp"
+#include "design/scatter.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+void add_gram(const Eigen::Ref<const MatD>& scores, double* sums, Runtime& runtime) {
+  Eigen::Map<MatD> gram(sums, scores.cols(), scores.cols());
+  multiply<double>(gram, Update::add, scores.transpose(), scores, runtime, Part::upper);
+}
+
+Meat unpacked(const VecD& sums, Index width, Index targets) {
+  Meat meat(targets);
+  for (Index t = 0; t < targets; ++t) {
+    meat[t] = Eigen::Map<const MatD>(sums.data() + t * width * width, width, width);
+    mirror_upper(meat[t]);
+  }
+  return meat;
+}
+
+Pass pass_for(const WhitenedRows& rows, const Design& design, Runtime& runtime) {
+  const double square = cells(rows.width(), rows.width() * design.k());
+  require_memory(4 * square, "the robust covariances of ", design.k(), " targets");
+  return {design, design.all(), square / 4 + 20 * static_cast<double>(rows.width()), runtime,
+          square};
+}
+
+// The scores of the rows that are present, with the targets side by side.
+MatD present_scores(const WhitenedRows& whitened, Rows rows, Block& block,
+                    WhitenedRows::Scratch& scratch) {
+  const auto [q, residuals] = whitened(rows, block, scratch);
+  MatD scores(rows.count, q.cols * residuals.cols);
+  for (Index t = 0; t < residuals.cols; ++t)
+    scores.middleCols(t * q.cols, q.cols) =
+        values_of(residuals).col(t).head(rows.count).asDiagonal() *
+        values_of(q).topRows(rows.count);
+  Index kept = 0;
+  for (Index i = 0; i < rows.count; ++i) {
+    if (block.root().hi[i] != 0 && kept++ != i) scores.row(kept - 1) = scores.row(i);
+  }
+  if (kept < rows.count) scores = MatD(scores.topRows(kept));
+  return scores;
+}
+
+// Clusters of one row need no sums of their own, and get the code −2.
+struct Clustering {
+  std::vector<std::int32_t> codes;
+  double sign;
+  RowMajor sums;
+};
+
+constexpr std::int32_t kAlone = -2;
+
+Clustering clustering_of(std::vector<std::int32_t> codes, Index count, double sign, Index width) {
+  std::vector<std::int32_t> places(count);
+  for (const std::int32_t code : codes) {
+    if (code >= 0) ++places[code];
+  }
+  std::int32_t shared = 0;
+  for (std::int32_t& place : places) place = place > 1 ? shared++ : kAlone;
+  for (std::int32_t& code : codes) code = code < 0 ? code : places[code];
+  require_memory(cells(shared, width), "the sums of ", shared, " clusters");
+  return {std::move(codes), sign, RowMajor::Zero(shared, width)};
+}
+
+Clustering intersection(const Codes& a, const Codes& b, Index width) {
+  const auto [rows, starts] = rows_by_code(a);
+  std::vector<std::int32_t> codes(a.of_row.size(), -1);
+  std::vector<std::int32_t> latest(b.count(), -1);
+  std::int32_t count = 0;
+  for (Index level = 0; level < a.count(); ++level) {
+    const std::int32_t first = count;
+    for (Index i = starts[level]; i < starts[level + 1]; ++i) {
+      std::int32_t& cell = latest[b.of_row[rows[i]]];
+      if (cell < first) cell = count++;
+      codes[rows[i]] = cell;
+    }
+  }
+  return clustering_of(std::move(codes), count, -1, width);
+}
+
+}  // namespace
+
+Meat independent_meat(const WhitenedRows& rows, const Design& design, int power,
+                      Index& unit_leverages, Runtime& runtime) {
+  const Index width = rows.width();
+  Pass pass = pass_for(rows, design, runtime);
+  struct alignas(kCacheLine) Own {
+    WhitenedRows::Scratch scratch;
+    MatD scores;
+  };
+  std::vector<Own> workers(pass.threads());
+  std::atomic<Index> left_out = 0;
+  const VecD sums = pass.sum<double>(width * width * design.k(), [&](const Visit& at, double* out) {
+    Own& own = workers[at.worker];
+    const WhitenedRows::Values values = rows(at.rows, at.block, own.scratch);
+    VecD factors = VecD::Ones(at.rows.count);
+    if (power > 0) {
+      const VecD leverages = rows.leverages(at.rows, at.block, values);
+      left_out += (leverages.array() > kUnitLeverage).count();
+      factors = (leverages.array() > kUnitLeverage).select(0.0, (1 - leverages.array()).inverse());
+      if (power == 1) factors = factors.cwiseSqrt();
+    }
+    for (Index t = 0; t < design.k(); ++t) {
+      const VecD residuals =
+          values_of(values.residuals).col(t).head(at.rows.count).cwiseProduct(factors);
+      own.scores = residuals.asDiagonal() * values_of(values.whitened).topRows(at.rows.count);
+      add_gram(own.scores, out + t * width * width, runtime);
+    }
+  });
+  unit_leverages = left_out;
+  return unpacked(sums, width, design.k());
+}
+
+// Two rows that are l apart share lags + 1 − l runs of lags + 1 rows. So Bartlett's weights are the
+// Gram matrix of the runs' sums, which costs no more for more lags and cannot be indefinite.
+Meat serial_meat(const WhitenedRows& rows, const Design& design, Index lags, Runtime& runtime) {
+  const Index width = rows.width();
+  const Index all = width * design.k();
+  Pass pass = pass_for(rows, design, runtime);
+  struct alignas(kCacheLine) Own {
+    WhitenedRows::Scratch scratch;
+    MatD recent;  // The scores of the `lags` rows before `next`.
+    Index next = -1;
+  };
+  std::vector<Own> workers(pass.threads());
+  const VecD sums = pass.sum<double>(width * all, [&](const Visit& at, double* out) {
+    Own& own = workers[at.worker];
+    if (own.next != at.rows.first) {
+      own.recent.setZero(lags, all);
+      for (Index missing = lags, end = at.rows.first; missing > 0 && end > 0;
+           end -= design.block_rows()) {
+        const MatD earlier = present_scores(rows, {end - design.block_rows(), design.block_rows()},
+                                            at.block, own.scratch);
+        const Index taken = std::min<Index>(missing, earlier.rows());
+        missing -= taken;
+        own.recent.middleRows(missing, taken) = earlier.bottomRows(taken);
+      }
+    }
+    own.next = at.rows.first + at.rows.count;
+    const MatD scores = present_scores(rows, at.rows, at.block, own.scratch);
+    const Index ends = scores.rows() + (own.next == design.all().count ? lags : 0);
+    MatD series = MatD::Zero(lags + ends, all);
+    series.topRows(lags) = own.recent;
+    series.middleRows(lags, scores.rows()) = scores;
+    own.recent = series.middleRows(scores.rows(), lags);
+    MatD runs(ends, all);
+    for (Index c = 0; c < all; ++c) {
+      double sum = series.col(c).head(lags).sum();
+      for (Index i = 0; i < ends; ++i) {
+        runs(i, c) = sum + series(lags + i, c);
+        sum += series(lags + i, c) - series(i, c);
+      }
+    }
+    for (Index t = 0; t < design.k(); ++t)
+      add_gram(runs.middleCols(t * width, width), out + t * width * width, runtime);
+  });
+  return unpacked(sums / static_cast<double>(lags + 1), width, design.k());
+}
+
+Meat clustered_meat(const WhitenedRows& rows, const Design& design,
+                    const std::vector<Codes>& clusters, Runtime& runtime) {
+  const Index width = rows.width();
+  const Index k = design.k();
+  std::vector<Clustering> ways;
+  ways.reserve(3);
+  for (const Codes& codes : clusters)
+    ways.push_back(clustering_of(codes.of_row, codes.count(), 1, width * k));
+  if (clusters.size() == 2) ways.push_back(intersection(clusters[0], clusters[1], width * k));
+  Meat meat(k, MatD::Zero(width, width));
+  Runtime alone(1);  // For the sums that are added in order, on whichever thread comes to them.
+  const auto add_squares = [&](const RowMajor& sums, double sign, Runtime& threads) {
+    for (Index t = 0; t < k && sums.rows() > 0; ++t) {
+      const auto own = sums.middleCols(t * width, width);
+      multiply<double>(meat[t], sign > 0 ? Update::add : Update::subtract, own.transpose(), own,
+                       threads);
+    }
+  };
+  RowMajor singles;
+  Scatterer pass(design, width * k, runtime);
+  std::vector<WhitenedRows::Scratch> scratch(pass.threads());
+  pass.run(
+      [&](Rows part, Block& block, int worker, double* out) {
+        const auto [q, residuals] = rows(part, block, scratch[worker]);
+        for (Index t = 0; t < k; ++t) {
+          kernels().pack.to_columns(strided(values_of(q).topRows(part.count).transpose()), nullptr,
+                                    out + t * width, width * k);
+          for (Index i = 0; i < part.count; ++i)
+            Eigen::Map<VecD>(out + (i * k + t) * width, width) *= columns(residuals, t).hi[i];
+        }
+      },
+      [&](Rows part, const double* scores) {
+        for (Clustering& way : ways) {
+          const std::int32_t* codes = &way.codes[part.first];
+          add_by_code(codes, part.count, scores, way.sums);
+          singles.resize(std::count(codes, codes + part.count, kAlone), width * k);
+          for (Index i = 0, next = 0; next < singles.rows(); ++i) {
+            if (codes[i] == kAlone)
+              std::copy_n(scores + i * width * k, width * k, &singles(next++, 0));
+          }
+          add_squares(singles, way.sign, alone);
+        }
+      });
+  for (const Clustering& way : ways) add_squares(way.sums, way.sign, runtime);
+  return meat;
+}
+
+}  // namespace gramfit::detail

@@ -1,0 +1,153 @@
+// With H = √P·A⁻¹·√P, the matrix E = I − H has the axes' degrees of freedom on its diagonal. The
+// derivatives of the determinants are sums over E, which keep their digits as λ → ∞ and E → 0.
+#include "mixed/reml.hpp"
+
+#include "algebra/multiply.hpp"
+#include "algebra/pivoted_cholesky.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+// The sums' own noise is well above what rounding them and factoring adds.
+template <class T>
+constexpr double kFactorNoise = kExtended<T> ? kExtendedNoise : 4 * kUnitRoundoff;
+// The rounding of a term's own values leaves this much of a target that it spans, in noises.
+constexpr double kPerfectNoises = 16;
+
+template <class A, class B>
+double sum_of_products(const A& a, const B& b) {
+  return high(a.cwiseProduct(b).sum());
+}
+
+}  // namespace
+
+template <class T>
+struct Reml<T>::Slopes {
+  MatD shares;     // size × J: the fraction of each axis's penalty that comes from each λ.
+  MatD moves;      // size × J: how the normal equations' residual moves with each log λ.
+  VecD first;      // J: the derivatives of D.
+  VecD second;     // J: its second derivatives with the solution held still.
+  MatD curvature;  // J × J: the Hessian of the determinants, plus the information.
+};
+
+template <class T>
+typename Reml<T>::Slopes Reml<T>::axis_slopes(const VecD& lams, const ScaledEquations<T>& equations,
+                                              const Mat<T>& inverse, const Vec<T>& x,
+                                              RemlPoint& point) const {
+  const Index size = model_.size();
+  const VecD& penalty = equations.penalty;
+  Slopes slopes;
+  slopes.shares.setZero(size, lams.size());
+  VecD edf = VecD::Zero(size);
+  for (Index i = 0; i < size; ++i) {
+    const double scale = equations.scale[i];
+    if (penalty[i] == 0 || scale == 0) continue;
+    for (Index j = 0; j < lams.size(); ++j) {
+      if (model_.strengths(i, j) > 0)
+        slopes.shares(i, j) = lams[j] * model_.strengths(i, j) * scale * scale / penalty[i];
+    }
+    // Both are the diagonal of A⁻¹G = I − A⁻¹P, and each cancels where the other does not.
+    edf[i] = penalty[i] > high(equations.data(i, i))
+                 ? sum_of_products(inverse.col(i), equations.data.col(i).head(size))
+                 : high(T(1.0) - inverse(i, i) * penalty[i]);
+  }
+  const MatD& shares = slopes.shares;
+  MatD squares = (inverse.template cast<double>() * penalty.asDiagonal()).cwiseAbs2();
+  point.leaning = product(squares, shares, runtime_);
+  squares =
+      penalty.asDiagonal() * inverse.template cast<double>().cwiseAbs2() * penalty.asDiagonal();
+  squares.diagonal() = edf.cwiseAbs2();
+  point.information = product(shares.transpose(), product(squares, shares, runtime_), runtime_);
+  point.edf = product(shares.transpose(), edf, runtime_);
+  slopes.curvature = product(shares.transpose(), MatD(2 * edf.asDiagonal() * shares), runtime_);
+  slopes.curvature.diagonal() -= point.edf;
+
+  const VecD rounded = x.unaryExpr([](T value) { return high(value); });
+  slopes.moves = -(penalty.cwiseProduct(rounded).asDiagonal() * shares);
+  slopes.first = slopes.second = -product(slopes.moves.transpose(), rounded, runtime_);
+  return slopes;
+}
+
+template <class T>
+void Reml<T>::add_level_slopes(const ScaledEquations<T>& equations, const Mat<T>& inverse,
+                               const Vec<T>& x, Slopes& slopes, RemlPoint& point) const {
+  const Index size = model_.size();
+  const Index j = model_.eliminated_penalty;
+  // The first and second derivatives of what is left of the sums.
+  const Vec<T> rates = equations.taken.cwiseProduct(equations.left);
+  const Mat<T> first = equations_.level_products(rates, equations.scale, runtime_);
+  const Mat<T> second = equations_.level_products(
+      rates.cwiseProduct(equations.taken - equations.left), equations.scale, runtime_);
+  Vec<T> residual(size + 1);
+  residual.head(size) = -x;
+  residual[size] = 1.0;
+  const Vec<T> moved = product(first, residual, runtime_);
+  slopes.moves.col(j) = moved.head(size).template cast<double>();
+  slopes.first[j] = sum_of_products(moved, residual);
+  slopes.second[j] = sum_of_products(product(second, residual, runtime_).col(0), residual);
+
+  const Mat<T> turned = product(inverse, first.topLeftCorner(size, size), runtime_);
+  const double trace = high(turned.trace());
+  for (Index i = 0; i < size; ++i)
+    point.leaning(i, j) = sum_of_products(turned.row(i), inverse.row(i));
+  const VecD overlap = equations.penalty.cwiseProduct(point.leaning.col(j));
+  point.information.col(j) = product(slopes.shares.transpose(), overlap, runtime_);
+  point.information.row(j) = point.information.col(j).transpose().eval();
+  const VecD taken = equations.taken.template cast<double>();
+  point.information(j, j) = taken.squaredNorm() - trace -
+                            sum_of_products(inverse, second.topLeftCorner(size, size)) +
+                            sum_of_products(turned, turned.transpose());
+  slopes.curvature(j, j) = point.edf[j] = taken.sum() - trace;
+}
+
+template <class T>
+RemlPoint Reml<T>::at(const VecD& lams, bool derivatives) const {
+  runtime_.poll();
+  const Index size = model_.size();
+  const ScaledEquations<T> equations = equations_.at(lams, runtime_);
+  const InverseRoot<T> factor = inverse_root(equations.matrix(), runtime_);
+  RemlPoint point;
+  if (!(factor.trace < kInfinity)) return point;
+  const Vec<T> loadings =
+      product(factor.root.transpose(), equations.data.col(size).head(size), runtime_);
+  const Vec<T> x = product(factor.root, loadings, runtime_);
+  const double squares = high(equations.data(size, size) - loadings.cwiseProduct(loadings).sum());
+
+  const double noise = std::max(model_.noise, kFactorNoise<T>);
+  const double squares_error = noise * (1 + x.template cast<double>().squaredNorm());
+  const double d = std::max(squares, squares_error);
+  const double rows = model_.residual_df;
+  point.perfect = squares <= (kExtended<T> ? kPerfectNoises : 1.0) * squares_error;
+  point.value = rows * std::log(d) + factor.log_det;
+  for (Index i = 0; i < size; ++i)
+    point.value -= equations.penalty[i] > 0 ? std::log(equations.penalty[i])
+                                            : 2 * std::log(equations.scale[i]);
+  // Many levels are summed in double-double, or their rounding would hide the last steps.
+  Dd levels;
+  for (Index g = 0; g < equations.left.size(); ++g) levels += std::log(high(equations.left[g]));
+  point.value -= levels.hi;
+  point.relative_error = noise * factor.trace + squares_error / d;
+  point.error =
+      noise * factor.trace + std::abs(rows) * squares_error / d +
+      16 * kUnitRoundoff * (std::abs(point.value) - levels.hi + static_cast<double>(size));
+  if (!derivatives) return point;
+
+  const Mat<T> inverse = product(factor.root, factor.root.transpose(), runtime_);
+  Slopes slopes = axis_slopes(lams, equations, inverse, x, point);
+  if (model_.eliminated_penalty >= 0) add_level_slopes(equations, inverse, x, slopes, point);
+  const MatD along =
+      product(factor.root.transpose(), Mat<T>(slopes.moves.template cast<T>()), runtime_)
+          .template cast<double>();
+  const VecD first = slopes.first / d;
+  MatD second = -2 / d * product(along.transpose(), along, runtime_) -
+                product(first, first.transpose(), runtime_);
+  second.diagonal() += slopes.second / d;
+  point.gradient = rows * first - point.edf;
+  point.hessian = rows * second + slopes.curvature - point.information;
+  return point;
+}
+
+template class Reml<double>;
+template class Reml<Dd>;
+
+}  // namespace gramfit::detail

@@ -1,0 +1,47 @@
+// The evidence of a mixed model as a function of its λs, with the noise at its best: REML.
+//
+// Up to a constant, −2·log evidence = ν·log D + log det A − log det P. Here A = G + P, D is the
+// penalised residual sum of squares, and ν is the rows less the coefficients with flat priors.
+#pragma once
+
+#include "mixed/mixed_model.hpp"
+
+namespace gramfit::detail {
+
+struct RemlPoint {
+  double value = kInfinity;
+  double error = kInfinity;           // Of the value.
+  double relative_error = kInfinity;  // Of D and of the derivatives.
+  bool perfect = false;               // D is lost in rounding.
+
+  // On request, by log λ. The gradient is a difference from each penalty's degrees of freedom.
+  VecD gradient;
+  MatD hessian;
+  VecD edf;
+  MatD information;  // Fisher's, for a known noise.
+  MatD leaning;      // size × J: how much of each axis would stand in for those of a penalty.
+};
+
+template <class T>
+class Reml {
+ public:
+  /// The model and the runtime must outlive this object.
+  Reml(const MixedModel& model, Index target, Runtime& runtime)
+      : model_(model), equations_(model, target), runtime_(runtime) {}
+
+  /// Each λ is in its unit. The derivatives by one that is infinite mean nothing.
+  [[nodiscard]] RemlPoint at(const VecD& lams, bool derivatives) const;
+
+ private:
+  struct Slopes;
+  [[nodiscard]] Slopes axis_slopes(const VecD& lams, const ScaledEquations<T>& equations,
+                                   const Mat<T>& inverse, const Vec<T>& x, RemlPoint& point) const;
+  void add_level_slopes(const ScaledEquations<T>& equations, const Mat<T>& inverse, const Vec<T>& x,
+                        Slopes& slopes, RemlPoint& point) const;
+
+  const MixedModel& model_;
+  TargetEquations<T> equations_;
+  Runtime& runtime_;
+};
+
+}  // namespace gramfit::detail

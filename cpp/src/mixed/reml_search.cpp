@@ -1,0 +1,322 @@
+// Newton's method runs in θ = log(1 + 1/λ). For a small λ that is −log λ, in which the criterion is
+// nearly quadratic. For a large one it is the variance 1/λ, so the plateau towards λ = ∞ shrinks to
+// a bound at θ = 0 that one step can reach or leave.
+//
+// The criterion may have several minima. So each λ is also scanned over its whole range. Where the
+// terms overlap, each is switched off in turn to let the others take its place, and the best of
+// some random starts are followed too.
+#include "mixed/reml_search.hpp"
+
+#include <algorithm>
+
+#include "algebra/eigenvalues.hpp"
+#include "mixed/reml.hpp"
+#include "runtime/random.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+// This θ stands for λ = ∞. Nearer to 0, the second derivative would lose its digits.
+constexpr double kLeastTheta = 1e-8;
+// How far below its least ratio a λ may fall: about as far as the sums can tell it from 0.
+template <class T>
+constexpr double kLamFloor = kExtended<T> ? 1e-24 : 1e-11;
+constexpr double kLongestStep = 5;
+constexpr int kMostNewtonSteps = 200;
+constexpr int kMostHalvings = 16;
+// The gradient that counts as zero, relative to the degrees of freedom, and the same for a trial.
+constexpr double kFlatGradient = 1e-10;
+constexpr double kRoughGradient = 1e-3;
+// Beyond the first relative error, double cannot fix λ to five digits. Beyond the second, to none.
+constexpr double kTrustedError = 1e-7;
+constexpr double kUselessError = 1e-3;
+// Each axis takes about 4 in log λ to turn from free to fixed. The scan goes a little beyond them.
+constexpr double kScanStep = 1.5;
+constexpr double kScanMargin = 6;
+// A start that is worse than the best by more than this is not followed up.
+constexpr double kPromising = 12;
+constexpr double kSameEvidence = 1e-9;
+constexpr double kSamePlace = 0.05;
+constexpr int kMostRounds = 4;
+// The λs hardly affect each other if their informations correlate less, and each axis has more
+// rows.
+constexpr double kApart = 3e-3;
+constexpr double kRowsToBeApart = 50;
+// Random starts for each λ, and how many compete to be followed. Large models can afford fewer.
+constexpr double kMostStarts = 32;
+constexpr double kFewestStarts = 4;
+constexpr Index kRivals = 8;
+constexpr double kCubesOfTheStarts = 2e7;
+// What is left of the information, as a fraction, when it counts as none.
+constexpr double kNoInformation = 1e-10;
+
+double theta_of(double lam) { return std::log1p(1 / lam); }
+
+struct Optimum {
+  VecD theta;
+  RemlPoint point;
+  bool converged = false;
+
+  [[nodiscard]] Index switched_off() const { return (theta.array() <= kLeastTheta).count(); }
+};
+
+class RemlSearch {
+ public:
+  using Criterion = std::function<RemlPoint(const VecD& lams, bool derivatives)>;
+
+  RemlSearch(const MixedModel& model, const VecD& fixed, double floor, Criterion criterion,
+             Runtime& runtime)
+      : model_(model),
+        fixed_(fixed),
+        criterion_(std::move(criterion)),
+        runtime_(runtime),
+        open_(first_indices(fixed.size())),
+        most_theta_((floor * model.least_ratio).unaryExpr(&theta_of)) {
+    std::erase_if(open_, [&](Index j) { return !std::isnan(fixed[j]); });
+  }
+
+  /// Sets `trusted` unless more digits might give another answer.
+  RemlChoice run(bool& trusted) {
+    const VecD off = VecD::Constant(fixed_.size(), kLeastTheta);
+    const RemlPoint bare = criterion_(lams_of(off, true), false);
+    trusted = !bare.perfect && bare.value < kInfinity;
+    if (open_.empty() || bare.perfect || model_.residual_df <= 0)
+      return {lams_of(off, true), true, bare.perfect};
+
+    best_ = descend(model_.typical_ratio.unaryExpr(&theta_of));
+    const bool overlap = open_.size() > 1 && terms_overlap();
+    if (overlap || !best_.converged) follow_up(model_.least_ratio.unaryExpr(&theta_of));
+    if (overlap) explore();
+    for (int round = 0; round < kMostRounds && improved_; ++round) {
+      improved_ = false;
+      for (const Index j : open_) {
+        scan(j);
+        VecD theta = best_.theta;
+        if (overlap && std::exchange(theta[j], kLeastTheta) > kLeastTheta) follow_up(theta, j);
+      }
+    }
+    const auto at_floor = [&](Index j) { return best_.theta[j] >= most_theta_[j]; };
+    trusted = best_.converged && best_.point.relative_error < kTrustedError &&
+              std::ranges::none_of(open_, at_floor);
+    return {lams_of(best_.theta, true), best_.converged, false};
+  }
+
+ private:
+  [[nodiscard]] VecD lams_of(const VecD& theta, bool final = false) const {
+    VecD lams = fixed_;
+    for (const Index j : open_)
+      lams[j] = final && theta[j] <= kLeastTheta ? kInfinity : 1 / std::expm1(theta[j]);
+    return lams;
+  }
+
+  // Negative curvature is turned into positive, which keeps the step downhill.
+  [[nodiscard]] VecD newton_step(const Optimum& from, const Indices& moving) const {
+    const Index n = std::ssize(moving);
+    const VecD lams = lams_of(from.theta)(moving);
+    const VecD rate = lams.array() + 1;  // −d(log λ)/dθ
+    const VecD downhill = rate.cwiseProduct(from.point.gradient(moving));
+    MatD hessian = rate.asDiagonal() * MatD(from.point.hessian(moving, moving)) * rate.asDiagonal();
+    hessian.diagonal() += lams.cwiseProduct(downhill);
+    const VecD scale = hessian.diagonal()
+                           .cwiseAbs()
+                           .cwiseMax(downhill.cwiseAbs() / kLongestStep)
+                           .cwiseMax(1e-200)
+                           .cwiseSqrt()
+                           .cwiseInverse();
+    const Eigenpairs pairs =
+        eigenpairs(scale.asDiagonal() * hessian * scale.asDiagonal(), runtime_);
+    VecD step = VecD::Zero(n);
+    for (Index i = 0; i < n; ++i) {
+      const VecD axis = scale.cwiseProduct(pairs.vectors.col(i));
+      step += axis * (axis.dot(downhill) / std::max(std::abs(pairs.values[i]), 1e-8));
+    }
+    return step * std::min(1.0, kLongestStep / step.cwiseAbs().maxCoeff());
+  }
+
+  [[nodiscard]] Optimum descend(const VecD& start, Index held = -1,
+                                double tolerance = kFlatGradient) const {
+    Optimum at{start, criterion_(lams_of(start), true)};
+    for (int count = 0; count < kMostNewtonSteps && at.point.value < kInfinity; ++count) {
+      const RemlPoint& point = at.point;
+      Indices moving = open_;
+      std::erase_if(moving, [&](Index j) {
+        const double slope = point.gradient[j];
+        return j == held || (slope <= 0 && at.theta[j] <= kLeastTheta) ||
+               (slope >= 0 && at.theta[j] >= most_theta_[j]);
+      });
+      // Where the data has no say, a penalty's degrees of freedom are themselves rounding errors.
+      const auto flat = [&](Index j) {
+        return std::abs(point.gradient[j]) <=
+               std::max(tolerance, point.relative_error) * point.edf[j] +
+                   point.relative_error * std::min(1.0, at.theta[j]);
+      };
+      at.converged = point.relative_error > kUselessError || std::ranges::all_of(moving, flat);
+      if (at.converged) break;
+      const VecD step = newton_step(at, moving);
+      Optimum next = at;
+      bool better = false;
+      for (int halvings = 0; halvings < kMostHalvings && !better; ++halvings) {
+        for (Index i = 0; i < step.size(); ++i) {
+          const Index j = moving[i];
+          next.theta[j] =
+              std::clamp(at.theta[j] + std::ldexp(step[i], -halvings), kLeastTheta, most_theta_[j]);
+        }
+        next.point = criterion_(lams_of(next.theta), true);
+        better = next.point.value <= point.value + 2 * point.error;
+      }
+      if (!better) break;
+      at = std::move(next);
+    }
+    return at;
+  }
+
+  void consider(Optimum candidate) {
+    const double gain = best_.point.value - candidate.point.value;
+    const double doubt = kSameEvidence + candidate.point.error +
+                         (best_.point.value < kInfinity ? best_.point.error : 0.0);
+    const auto merit = [](const Optimum& each) {
+      return std::pair(each.converged, each.switched_off());
+    };
+    if (gain > doubt || (gain >= -doubt && merit(candidate) > merit(best_))) {
+      best_ = std::move(candidate);
+      improved_ = true;
+    }
+  }
+
+  void follow_up(const VecD& start, Index held = -1) {
+    const Optimum rough = descend(start, held, kRoughGradient);
+    const bool known = best_.converged &&
+                       (rough.theta - best_.theta)(open_).cwiseAbs().maxCoeff() < kSamePlace &&
+                       rough.point.value > best_.point.value;
+    if (!known && rough.point.value < best_.point.value + kPromising)
+      consider(descend(rough.theta));
+  }
+
+  [[nodiscard]] bool terms_overlap() const {
+    const RemlPoint point = criterion_(lams_of(model_.typical_ratio.unaryExpr(&theta_of)), true);
+    if (!(point.relative_error < kTrustedError) ||
+        model_.residual_df <
+            kRowsToBeApart * static_cast<double>(model_.size() + model_.counts.size()))
+      return true;
+    const MatD& information = point.information;
+    for (const Index j : open_) {
+      for (const Index other : open_) {
+        if (other < j && information(j, other) >
+                             kApart * std::sqrt(information(j, j) * information(other, other)))
+          return true;
+      }
+    }
+    return false;
+  }
+
+  void explore() {
+    const double cubes = cells(model_.size() * std::ssize(open_),
+                               model_.size() * (model_.size() + model_.counts.size()));
+    const auto count =
+        static_cast<Index>(std::clamp(kCubesOfTheStarts / cubes, kFewestStarts, kMostStarts)) *
+        std::ssize(open_);
+    const RandomStream stream(0);
+    std::vector<VecD> starts(count, best_.theta);
+    VecD values(count);
+    for (Index i = 0; i < count; ++i) {
+      for (const Index j : open_) {
+        const double least = std::log(model_.least_ratio[j]) - kScanMargin;
+        starts[i][j] = theta_of(
+            std::exp(std::lerp(least, kScanMargin / 2, stream.uniform(i * fixed_.size() + j))));
+      }
+      values[i] = criterion_(lams_of(starts[i]), false).value;
+    }
+    // The best starts tend to share one basin, so each competes only with those of like strength.
+    Indices order = first_indices(count);
+    std::ranges::sort(order, {}, [&](Index i) { return std::pair(starts[i](open_).sum(), i); });
+    for (Index first = 0; first + kRivals <= count; first += kRivals)
+      follow_up(starts[std::ranges::min(std::span(order).subspan(first, kRivals), {},
+                                        [&](Index i) { return values[i]; })]);
+  }
+
+  // Descends from each other minimum along one λ.
+  void scan(Index j) {
+    VecD theta = best_.theta;
+    const double present = theta[j];
+    std::vector<double> places{kLeastTheta};
+    const double steps = (2 * kScanMargin - std::log(model_.least_ratio[j])) / kScanStep;
+    for (int i = 0; i <= steps; ++i)
+      places.push_back(theta_of(std::exp(kScanMargin - i * kScanStep)));
+    if (present > kLeastTheta) places.insert(std::ranges::lower_bound(places, present), present);
+    std::vector<RemlPoint> points;
+    for (const double place : places) {
+      theta[j] = place;
+      points.push_back(place == present ? best_.point : criterion_(lams_of(theta), false));
+    }
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const double value = points[i].value;
+      const double doubt = kSameEvidence + 2 * points[i].error;
+      const bool falls = i == 0 || value < points[i - 1].value - doubt;
+      const bool rises = i + 1 == places.size() || value <= points[i + 1].value + doubt;
+      if (places[i] == present || !falls || !rises || !(value < best_.point.value + kPromising))
+        continue;
+      theta[j] = places[i];
+      consider(descend(theta));
+    }
+  }
+
+  const MixedModel& model_;
+  const VecD& fixed_;
+  Criterion criterion_;
+  Runtime& runtime_;
+  Indices open_;
+  VecD most_theta_;
+  Optimum best_;
+  bool improved_ = true;
+};
+
+template <class T>
+RemlChoice search_in(const MixedModel& model, Index target, const VecD& fixed, bool& trusted,
+                     Runtime& runtime) {
+  const Reml<T> reml(model, target, runtime);
+  const auto criterion = [&](const VecD& lams, bool derivatives) {
+    return reml.at(lams, derivatives);
+  };
+  return RemlSearch(model, fixed, kLamFloor<T>, criterion, runtime).run(trusted);
+}
+
+}  // namespace
+
+RemlChoice maximise_reml(const MixedModel& model, Index target, const VecD& fixed,
+                         Runtime& runtime) {
+  bool trusted = false;
+  const RemlChoice choice = search_in<double>(model, target, fixed, trusted, runtime);
+  // Sums in double have no more digits to give.
+  return trusted || model.noise >= kUnitRoundoff
+             ? choice
+             : search_in<Dd>(model, target, fixed, trusted, runtime);
+}
+
+std::vector<Confusion> confusions(const MixedModel& model, const VecD& fixed, Runtime& runtime) {
+  if (!fixed.hasNaN()) return {};
+  const VecD lams = fixed.array().isNaN().select(model.typical_ratio, fixed);
+  const RemlPoint point = Reml<double>(model, 0, runtime).at(lams, true);
+  std::vector<Confusion> found;
+  const auto informed = [&](Index j) { return point.edf[j] > kNoInformation; };
+  for (Index j = 0; j < lams.size() && point.relative_error < kTrustedError; ++j) {
+    if (!std::isnan(fixed[j])) continue;
+    if (!informed(j)) {
+      found.push_back({{j}, {}});
+      for (Index i = 0; i < model.size(); ++i) {
+        if (model.strengths.row(i).isZero(0) && point.leaning(i, j) > kNoInformation)
+          found.back().axes.push_back(i);
+      }
+      continue;
+    }
+    const MatD& information = point.information;
+    for (Index other = 0; other < j; ++other) {
+      if (std::isnan(fixed[other]) && informed(other) &&
+          information(j, other) >
+              (1 - kNoInformation) * std::sqrt(information(j, j) * information(other, other)))
+        found.push_back({{other, j}, {}});
+    }
+  }
+  return found;
+}
+
+}  // namespace gramfit::detail

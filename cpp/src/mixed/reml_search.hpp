@@ -1,0 +1,27 @@
+// Finds the λs of a mixed model at which the evidence is greatest.
+#pragma once
+
+#include "mixed/mixed_model.hpp"
+
+namespace gramfit::detail {
+
+struct RemlChoice {
+  VecD lams;
+  bool converged = true;
+  bool perfect = false;  // The unpenalised columns leave no residual.
+};
+
+/// `fixed` has each λ in its unit, or NaN for one that is to be chosen. Ties take λ = ∞.
+RemlChoice maximise_reml(const MixedModel& model, Index target, const VecD& fixed,
+                         Runtime& runtime);
+
+/// Penalties, and unpenalised axes, of which the evidence cannot tell one from the others.
+struct Confusion {
+  Indices penalties;
+  Indices axes;
+};
+
+/// They do not depend on the target. Only the penalties whose λ is to be chosen count.
+std::vector<Confusion> confusions(const MixedModel& model, const VecD& fixed, Runtime& runtime);
+
+}  // namespace gramfit::detail

@@ -1,0 +1,97 @@
+// The standard deviation of the fitted curve at new rows, from the root of the covariance and about
+// the mean of φ.
+#include "design/pass.hpp"
+#include "results/covariance.hpp"
+#include "results/predict.hpp"
+
+namespace gramfit {
+namespace detail {
+namespace {
+
+auto top_rows(const Columns& values, Index rows) {
+  return Eigen::Map<const MatD, 0, Eigen::OuterStride<>>(values.hi, rows, values.cols,
+                                                         Eigen::OuterStride<>(values.stride));
+}
+
+// The null space is known only to within its tolerance, which counts for more in a row far from the
+// data.
+void mark_undetermined(const Uncertainty& stored, const Columns& along_null,
+                       const VecD& leverage_root, MatD& deviations) {
+  for (Index i = 0; i < deviations.rows(); ++i) {
+    const double distance = std::max(1.0, leverage_root[i]);
+    Index first = 0;
+    while (first < along_null.cols &&
+           std::abs(columns(along_null, first).hi[i]) <= distance * stored.null_tolerance[first])
+      ++first;
+    for (Index t = 0; t < std::ssize(stored.null_count); ++t) {
+      if (first < std::min(stored.null_count[t], along_null.cols)) deviations(i, t) = kInfinity;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+Matrix GaussianFit::predict_std(const Data& x, Band band, const Options& options) const {
+  Runtime runtime = runtime_for(*this, options);
+  const Covariance covariance(*this, runtime);
+  const Design design = covariance.wide() ? design_for(*this, x).densified() : design_for(*this, x);
+  const Standardisation standard = anchored(*this, design);
+  const bool extended = uncertainty.along_root.low.size() > 0;
+  const BlockMultiplier along_root =
+      multiplier_of(*this, design, root_functions(*this, covariance), extended);
+  std::optional<BlockMultiplier> along_null;
+  if (const Index count = std::ssize(uncertainty.null_tolerance); count > 0) {
+    along_null.emplace(
+        multiplier_of(*this, design, values_of(*this, uncertainty.along_null, count), extended));
+  }
+  Matrix out(design.all().count, coef.cols());
+  Pass pass(
+      design, design.all(),
+      along_root.cycles_per_row() +
+          4 * static_cast<double>(covariance.root().cols() + (covariance.wide() ? design.m() : 0)),
+      runtime);
+  std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
+  Indices open_terms = first_indices(std::ssize(design.features().terms()));
+  std::erase_if(open_terms, [&](Index t) { return !design.features().terms()[t].allows_unseen(); });
+  const OwnVariance own(*this, design, 0, model.anchor);
+  RowCheck check(model.drops_missing, design);
+  pass.run([&](const Visit& at) {
+    design.pack(at.rows, standard, extended, at.block);
+    const auto along = top_rows(along_root(at.block, scratch[at.worker]), at.rows.count);
+    MatD spread = covariance.norms(along);
+    Eigen::Array<bool, Eigen::Dynamic, 1> fine(at.rows.count);
+    for (Index i = 0; i < fine.size(); ++i) {
+      fine[i] = map(noise_var).allFinite() ? spread.row(i).allFinite() : along.row(i).allFinite();
+      if (along.cols() == 0) fine[i] = is_finite_row(design, at.block, i);
+    }
+    own.add(at.block, spread);
+    if (covariance.wide()) {
+      const auto rows = at.block.values().topLeftCorner(at.rows.count, design.m());
+      covariance.add_unspanned(rows.rowwise() - map(uncertainty.mean_offset).transpose(), spread);
+    } else if (along_null) {
+      const Index r = uncertainty.whitened;
+      const VecD leverage_root =
+          (along.leftCols(r) * covariance.lengths().head(r).asDiagonal()).rowwise().norm();
+      mark_undetermined(uncertainty, (*along_null)(at.block, scratch[at.worker]), leverage_root,
+                        spread);
+    }
+    for (const Index term : open_terms)
+      add_unseen_variance(*this, term, design.unseen_squares(term, at.rows, at.block), spread);
+    for (Index t = 0; t < coef.cols(); ++t) {
+      const double noise = std::sqrt(noise_var[t]) * (band == Band::observation ? 1 : 0);
+      const double rest = hypotenuse(covariance.level_deviation(t), noise);
+      for (Index i = 0; i < spread.rows(); ++i) {
+        out(at.rows.first + i, t) =
+            spread(i, t) == kInfinity ? kInfinity : hypotenuse(spread(i, t), rest);
+      }
+    }
+    check(at, &out(at.rows.first, 0), out.cols(), [&](Index i) { return fine[i]; });
+  });
+  check.finish();
+  return out;
+}
+
+}  // namespace gramfit

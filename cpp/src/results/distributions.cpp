@@ -1,0 +1,81 @@
+#include "results/distributions.hpp"
+
+#include <numbers>
+
+#include "algebra/dense.hpp"
+#include "runtime/refuse.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+// log Γ(a + ½) − log Γ(a), by its series in 1/a after stepping up to where that converges.
+double log_gamma_ratio(double a) {
+  double steps = 0;
+  while (a < 40) {
+    steps += std::log(a / (a + 0.5));
+    a += 1;
+  }
+  const double r = 1 / (a * a);
+  return steps + std::log(a) / 2 -
+         (1.0 / 8 - r * (1.0 / 192 - r * (1.0 / 640 - r * 17 / 14336))) / a;
+}
+
+// The continued fraction of the incomplete beta function (DLMF 8.17.22), from the bottom up.
+double beta_fraction(double a, double b, double x) {
+  double tail = 1;
+  for (int i = 50 + static_cast<int>(3 * std::sqrt(a + b)); i >= 0; --i) {
+    const double even = (i + 1) * (b - i - 1) * x / ((a + 2 * i + 1) * (a + 2 * i + 2));
+    const double odd = -(a + i) * (a + b + i) * x / ((a + 2 * i) * (a + 2 * i + 1));
+    tail = 1 + odd / (1 + even / tail);
+  }
+  return 1 / (a * tail);
+}
+
+}  // namespace
+
+double two_sided(double t, double df) {
+  if (std::isnan(t) || !(df > 0)) return kNaN;
+  if (std::isinf(t * t)) return 0;
+  if (df > 1e6) {  // A normal with the first correction, which leaves an error of order 1/df².
+    return std::erfc(std::abs(t) * (1 - 0.25 / df) / std::sqrt(2 + t * t / df));
+  }
+  const double a = df / 2;
+  const double y = t * t / (df + t * t);
+  const double front =
+      std::exp(log_gamma_ratio(a) - a * std::log1p(t * t / df)) * std::sqrt(y / std::numbers::pi);
+  if (y > 1.5 / (a + 2.5)) return front * beta_fraction(a, 0.5, df / (df + t * t));
+  return 1 - front * beta_fraction(0.5, a, y);
+}
+
+double critical_value(double level, double df) {
+  if (!(level > 0 && level < 1)) refuse("level is ", level, "; it must be between 0 and 1");
+  if (!(df > 0)) return kNaN;
+  double low = 0;
+  double high = 1;
+  while (two_sided(high, df) > 1 - level) high *= 2;
+  for (int i = 0; i < 64; ++i) {
+    const double middle = (low + high) / 2;
+    (two_sided(middle, df) > 1 - level ? low : high) = middle;
+  }
+  return high;
+}
+
+double f_tail(double f, double df_tested, double df_resid) {
+  if (std::isnan(f) || !(df_resid > 0)) return kNaN;
+  if (f == kInfinity) return 0;
+  const double a = df_resid / 2;
+  const double b = df_tested / 2;
+  const double odds = f * df_tested / df_resid;
+  // The gamma functions are built up in halves, since their own logarithms would cancel.
+  double log_front =
+      -a * std::log1p(odds) - b * std::log1p(1 / odds) - std::log(std::numbers::pi) / 2;
+  for (Index half = 0; static_cast<double>(half) < df_tested; ++half) {
+    const double step = static_cast<double>(half) / 2;
+    log_front += log_gamma_ratio(a + step) - (half > 0 ? log_gamma_ratio(step) : 0.0);
+  }
+  const double y = odds / (1 + odds);
+  if (y > (b + 1) / (a + b + 2)) return std::exp(log_front) * beta_fraction(a, b, 1 / (1 + odds));
+  return 1 - std::exp(log_front) * beta_fraction(b, a, y);
+}
+
+}  // namespace gramfit::detail

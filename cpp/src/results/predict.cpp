@@ -1,0 +1,211 @@
+#include "results/predict.hpp"
+
+#include <array>
+
+#include "algebra/multiply.hpp"
+#include "design/model_frame.hpp"
+#include "design/pass.hpp"
+#include "runtime/refuse.hpp"
+
+namespace gramfit {
+namespace detail {
+namespace {
+
+// x·0 is zero unless x is not finite, and sums of zeros vectorise.
+bool all_finite(const double* values, Index count) {
+  return (Eigen::Map<const VecD>(values, count) * 0.0).sum() == 0;
+}
+
+}  // namespace
+
+void require_covariance(const GaussianFit& fit) {
+  if (!fit.uncertainty.bounded) return;
+  refuse(
+      "a fit with bounds has no standard errors, tests or bands, since a coefficient that can rest "
+      "on a bound has no normal distribution; fit without bounds, or bootstrap the rows");
+}
+
+Design design_for(const Fit& fit, const Data& x) {
+  Design design(Source(x, "X"), Features(fit.model.layout));
+  if (fit.coef.rows() != design.m() || std::ssize(fit.model.anchor) != design.m() ||
+      std::ssize(fit.model.level) != fit.coef.cols() || fit.coef.cols() == 0) {
+    refuse("the fit has ", fit.coef.rows(), " x ", fit.coef.cols(), " coefficients for ",
+           design.m(), " features; use a fit as an estimator returned it");
+  }
+  return design;
+}
+
+Standardisation anchored(const Fit& fit, const Design& design) {
+  return {design.shift_near(map(fit.model.anchor)), {}};
+}
+
+BlockMultiplier multiplier_of(const Fit& fit, const Design& design, const MatDd& values,
+                              bool extended) {
+  VecDd offset = values.bottomRows(1).transpose();
+  for (const auto& [span, exact] : design.unshifted()) {
+    for (Index c = 0; c < values.cols(); ++c) {
+      for (Index j = span.first; j < span.first + span.count; ++j)
+        offset[c] -= values(j, c) * fit.model.anchor[j];
+    }
+  }
+  return {design, values.topRows(design.m()), offset, extended};
+}
+
+MatDd values_of(const Fit& fit, const RowFunctions& functions, Index count) {
+  const auto suits = [&](const Matrix& part) {
+    return part.rows() == fit.coef.rows() + 1 && part.cols() == count;
+  };
+  if (!suits(functions.high) || (functions.low.size() > 0 && !suits(functions.low))) {
+    refuse("the fit's inner state does not suit its ", fit.coef.rows(),
+           " coefficients; use a fit as an estimator returned it");
+  }
+  return from_parts(map(functions.high), map(functions.low));
+}
+
+void add_unseen_variance(const GaussianFit& fit, Index term, const VecD& squares,
+                         MatD& deviations) {
+  const Matrix& prior = fit.uncertainty.unseen_deviation;
+  const bool proper = term < prior.rows() && prior.cols() == deviations.cols();
+  for (Index i = 0; i < squares.size(); ++i) {
+    for (Index t = 0; t < deviations.cols() && squares[i] > 0; ++t) {
+      deviations(i, t) = std::hypot(deviations(i, t),
+                                    std::sqrt(squares[i]) * (proper ? prior(term, t) : kInfinity));
+    }
+  }
+}
+
+OwnVariance::OwnVariance(const GaussianFit& fit, const Design& design, Index first,
+                         const std::vector<double>& centre)
+    : own_(fit.uncertainty.own_deviation),
+      design_(design),
+      first_(first),
+      centre_(VecD::Zero(design.m())),
+      at_centre_(own_.cols()) {
+  if (!centre.empty()) centre_ = map(centre).segment(first, design.m());
+  for (Index t = 0; t < own_.cols(); ++t)
+    at_centre_[t] = map(own_).col(t).segment(first, design.m()).cwiseProduct(centre_).squaredNorm();
+}
+
+// Only a banded term is ever eliminated, and a row has one value in it.
+void OwnVariance::add(const Block& block, MatD& deviations) const {
+  for (Index t = 0; t < own_.cols(); ++t) {
+    for (Index i = 0; i < deviations.rows(); ++i) {
+      double variance = at_centre_[t];
+      for (Index b = 0; b < design_.band_count(); ++b) {
+        const BandedRows& band = block.bands[b];
+        const Index j = design_.band(b).span.first + band.first[i];
+        const double own = own_(first_ + j, t);
+        const double value = own * band.hi[i * band.stride];
+        variance += value * (value - 2 * own * centre_[j]);
+      }
+      deviations(i, t) = std::hypot(deviations(i, t), std::sqrt(std::max(variance, 0.0)));
+    }
+  }
+}
+
+RowCheck::RowCheck(bool drops_missing, const Design& design) : design_(design) {
+  // A term with no column has no NaN by which to show an unseen level.
+  for (const BoundTerm& bound : design.features().terms()) {
+    if (bound.span.count == 0) bound.require_seen(design.x(), design.all());
+  }
+  if (!drops_missing) return;
+  gaps_.watch(design.x(), design.features().columns_read());
+}
+
+void RowCheck::operator()(const Visit& at, double* results, Index count,
+                          const std::function<bool(Index)>& is_fine) {
+  std::array<std::uint8_t, blocking::kRows> present{};
+  gaps_.mark(at.rows, present.data(), at.block.term_storage);
+  for (Index i = 0; i < at.rows.count; ++i) {
+    if (present[i] == 0) {
+      std::fill_n(results + i * count, count, kNaN);
+    } else if (!is_fine(i)) {
+      const std::lock_guard lock(mutex_);
+      first_bad_ = std::min(first_bad_.value_or(at.rows[i]), at.rows[i]);
+      return;
+    }
+  }
+}
+
+void RowCheck::finish() const {
+  if (!first_bad_) return;
+  const Rows row{*first_bad_, 1};
+  Block block;
+  design_.require_valid(row, block, design_.pack_unweighted(row, false, block));
+  refuse("the result for row ", row.first, " of X overflows; rescale X");
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+void Fit::predict_into(const Data& x, std::span<double> out, const Options& options) const {
+  Runtime runtime = runtime_for(*this, options);
+  const Design design = design_for(*this, x);
+  const Index m = coef.rows();
+  const Index k = coef.cols();
+  require_size(out.size(), design.all().count, k);
+  const Standardisation standard = anchored(*this, design);
+  const bool stored = model.predictions.high.size() > 0;
+  const bool extended = model.predictions.low.size() > 0;
+  std::optional<BlockMultiplier> multiplier;
+  if (stored || k > 1 || m < kernels().lanes || !design.in_place(design.all(), standard)) {
+    MatDd values(m + 1, k);
+    values << map(coef).cast<Dd>(), map(model.level).transpose().cast<Dd>();
+    multiplier.emplace(multiplier_of(
+        *this, design, stored ? values_of(*this, model.predictions, k) : values, extended));
+  }
+  RowCheck check(model.drops_missing, design);
+  Pass pass(design, design.all(), multiplier ? multiplier->cycles_per_row() : cells(m + 2, 9) / 8,
+            runtime);
+  std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
+  pass.run([&](const Visit& at) {
+    double* to = out.data() + at.rows.first * k;
+    if (multiplier) {
+      design.pack(at.rows, standard, extended, at.block);
+      const Columns fitted = (*multiplier)(at.block, scratch[at.worker],
+                                           k > 2 ? design.ahead(at.next, at.block) : Ahead());
+      if (k == 1) {
+        std::copy_n(fitted.hi, at.rows.count, to);
+      } else {
+        kernels().pack.to_columns({reinterpret_cast<const char*>(fitted.hi), k, at.rows.count,
+                                   8 * fitted.stride, 8, false},
+                                  nullptr, to, k);
+      }
+    } else {
+      kernels().vectors.row_dots(design.in_place(at.rows, standard).value(), model.anchor.data(),
+                                 coef.data(), model.level[0], to);
+    }
+    if (check.drops() || !all_finite(to, at.rows.count * k))
+      check(at, to, k, [&](Index i) { return all_finite(to + i * k, k); });
+  });
+  check.finish();
+}
+
+Matrix Fit::predict(const Data& x, const Options& options) const {
+  Matrix out(x.sparse ? x.sparse->rows : Source(x, "X").rows(), coef.cols());
+  predict_into(x, {out.data(), out.size()}, options);
+  return out;
+}
+
+std::vector<std::string> Fit::feature_names(std::vector<std::string> input_names) const {
+  return Features(model.layout).names(std::move(input_names));
+}
+
+Matrix Basis::operator()(const Data& x, const std::function<bool()>& cancel) const {
+  Runtime runtime(1, &cancel);
+  const Intake intake(x, nullptr, *this, {}, runtime);
+  intake.require_rows();
+  const Design design = intake.design(*this, runtime).densified();
+  Matrix phi(design.all().count, design.m());
+  Block block;
+  for (Index first = 0; first < phi.rows(); first += design.block_rows()) {
+    runtime.poll();
+    const Rows rows = design.all().slice(first, design.block_rows());
+    design.require_valid(rows, block, design.pack_unweighted(rows, false, block));
+    map(phi).middleRows(first, rows.count) = block.values().topLeftCorner(rows.count, design.m());
+  }
+  return phi;
+}
+
+}  // namespace gramfit

@@ -1,0 +1,334 @@
+#include "solvers/active_set/constrained.hpp"
+
+#include "algebra/pivoted_cholesky.hpp"
+#include "basis/implied.hpp"
+#include "solvers/direct/error_model.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+constexpr int kMostRefinements = 6;
+// This many passes cost as much as sums in double-double, which then serve every λ and target.
+constexpr int kPassesForExtended = 8;
+// Each pass for more columns of the Gram matrix takes at least this many.
+constexpr Index kFewestIncluded = 64;
+// A perfect fit ties every feature. So many are enough to find a second optimum.
+constexpr Index kMostTied = 1024;
+// From far above, λ comes down by this factor at a time, which keeps the active set small.
+constexpr double kContinuation = 4;
+constexpr int kMostContinuations = 8;
+// A coefficient is put on the end of its piece only if that moves the solution by less than this.
+constexpr double kLargestSnap = 1e-13;
+
+}  // namespace
+
+ConstrainedSolver::ConstrainedSolver(Loss& loss, Index target, double l1_ratio)
+    : loss_(loss), target_(target), l1_ratio_(l1_ratio) {
+  const ConstrainedProblem& posed = loss.posed;
+  const VecD start = posed.lower.cwiseMax(0.0).cwiseMin(posed.upper);
+  start_from(start.cast<Dd>());
+  Costs costs = costs_at(0);
+  costs.lower = costs.upper = set_->x().cast<double>();
+  set_->set_costs(std::move(costs));
+  set_->minimise();
+  for (Index j = 0; j < loss.m(); ++j) {
+    const double slope = set_->downhill(j).hi * loss.moments.unit[j] * unit();
+    if (slope > 0 ? start[j] < posed.upper[j] : start[j] > posed.lower[j])
+      greatest_slope_ = std::max(greatest_slope_, std::abs(slope));
+  }
+}
+
+void ConstrainedSolver::start_from(const VecDd& coef) {
+  VecDd x(coef.size());
+  for (Index j = 0; j < x.size(); ++j)
+    x[j] = scaled(scaled(coef[j], loss_.moments.unit[j]), 1 / unit());
+  exact_ = loss_.extended();
+  Anchor anchor =
+      loss_.partial() ? loss_.measure(target_, x, exact_) : loss_.anchor_of_sums(target_);
+  set_.emplace(loss_, std::move(x), std::move(anchor));
+}
+
+Costs ConstrainedSolver::costs_at(double lam) const {
+  const ConstrainedProblem& posed = loss_.posed;
+  const Penalty& penalty = posed.problem.penalty;
+  const Index m = loss_.m();
+  const VecD& units = loss_.moments.unit;
+  const Dd absolute = l1_ratio_ == 0 ? Dd() : Dd::product(lam, l1_ratio_);
+  const Dd quadratic = l1_ratio_ == 1 ? Dd() : Dd::sum(1, -l1_ratio_) * lam;
+  Costs costs{VecD(m), VecD(m), VecDd(m), VecDd(m), VecDd::Zero(m), {}};
+  for (Index j = 0; j < m; ++j) {
+    costs.lower[j] = posed.lower[j] * units[j] / unit();
+    costs.upper[j] = posed.upper[j] * units[j] / unit();
+    costs.above[j] = scaled(scaled(absolute, 1 / units[j]), 1 / unit());
+    if (const double p = penalty.diagonal()[j]; p > 0 && l1_ratio_ < 1)
+      costs.diagonal[j] = scaled(scaled(quadratic * p, 1 / units[j]), 1 / units[j]);
+    // An infinite penalty, or one that overflows, keeps its coefficient as near to 0 as it can be.
+    if (!(costs.above[j].hi + costs.diagonal[j].hi < 1e300)) {
+      costs.lower[j] = costs.upper[j] = std::clamp(0.0, costs.lower[j], costs.upper[j]);
+      costs.above[j] = costs.diagonal[j] = 0.0;
+    }
+    costs.below[j] = -costs.above[j];
+  }
+  if (penalty.is_diagonal() || lam == 0) return costs;
+  std::vector<Entry> entries;
+  for_each_entry(penalty.matrix(), [&](Index i, Index j, Dd value) {
+    const Dd entry = scaled(scaled(quadratic * value, 1 / units[i]), 1 / units[j]);
+    if (!(std::abs(entry.hi) < 1e300))
+      refuse("lam is ", lam, ", too large for bounds beside a penalty matrix; give a smaller one");
+    if (i == j) costs.diagonal[j] = entry;
+    entries.emplace_back(i, j, entry);
+  });
+  costs.matrix = sparse_of(m, m, entries);
+  return costs;
+}
+
+// A feature's slope has moved from the anchor's by at most its norm times that of the fitted
+// values.
+ConstrainedSolver::Outside ConstrainedSolver::look_outside(double noise) const {
+  const double drift = set_->change().second;
+  Outside outside;
+  for (Index j = 0; j < loss_.m(); ++j) {
+    if (loss_.place[j] >= 0) continue;
+    const double doubt = loss_.spread[j] * (drift + noise);
+    const double slope = set_->violation(j);
+    if (slope >= -doubt) (slope > doubt ? outside.violators : outside.doubtful).push_back(j);
+  }
+  return outside;
+}
+
+// Includes the steepest features, among them some that are not steep enough yet but will be next.
+void ConstrainedSolver::widen(Index violators) {
+  std::vector<std::pair<double, Index>> ranked;
+  for (Index j = 0; j < loss_.m(); ++j) {
+    if (loss_.place[j] < 0 && set_->size(j) > 0 && set_->violation(j) > -kInfinity)
+      ranked.emplace_back(-set_->violation(j) / set_->size(j), j);
+  }
+  const Index known = std::ssize(loss_.known);
+  const Index count = std::min(std::ssize(ranked),
+                               std::max({kFewestIncluded, known / 4, std::min(violators, known)}));
+  std::ranges::partial_sort(ranked, ranked.begin() + count);
+  Indices features(count);
+  for (Index c = 0; c < count; ++c) features[c] = ranked[c].second;
+  loss_.include(features);
+}
+
+void ConstrainedSolver::refine(bool exact) {
+  exact_ = exact || loss_.extended();
+  set_->set_anchor(loss_.measure(target_, set_->x(), exact_));
+  fresh_ = true;
+}
+
+// Minimises over all features, known or not. Returns the number that are tied and left unknown.
+Index ConstrainedSolver::settle(Goal goal) {
+  for (;;) {
+    set_->minimise();
+    if (!loss_.partial()) return 0;
+    const Anchor& anchor = set_->anchor();
+    Outside outside = look_outside(anchor.gradient_noise + anchor.residual_noise);
+    std::erase_if(outside.violators, [&](Index j) { return set_->size(j) == 0; });
+    if (outside.violators.empty() && outside.doubtful.empty()) return 0;
+    if (!fresh_) {
+      refine(false);
+    } else if (!outside.violators.empty()) {
+      widen(std::ssize(outside.violators));
+      fresh_ = false;
+    } else if (goal == Goal::fit && !exact_ && loss_.may_revisit()) {
+      refine(true);
+    } else if (goal == Goal::fit && tied_included_ < kMostTied) {
+      outside.doubtful.resize(std::min(std::ssize(outside.doubtful), kMostTied - tied_included_));
+      tied_included_ += std::ssize(outside.doubtful);
+      loss_.include(outside.doubtful);
+    } else {
+      return std::ssize(outside.doubtful);
+    }
+  }
+}
+
+void ConstrainedSolver::judge_rss(double lam, const ActiveSet::Sensitivity& sensitivity,
+                                  Optimum& optimum) {
+  const double rss = (set_->anchor().rss + set_->change().first).hi;
+  double noise = set_->anchor().rss_noise + loss_.noise * std::pow(set_->distance(), 2);
+  // Under a penalty the rss is not at its own minimum, so it feels the solution's error at once.
+  if (lam > 0) noise += 2 * std::sqrt(std::max(0.0, rss) * sensitivity.trace) * sensitivity.noise;
+  const double negligible = std::pow(kNoResidual * loss_.norm[loss_.m() + target_], 2);
+  const double parameters =
+      static_cast<double>(set_->free().size()) + (loss_.posed.problem.intercept ? 1 : 0);
+  const bool none = rss <= std::max(noise, negligible);
+  const bool interpolates = none && lam == 0 && parameters == loss_.moments.count;
+  optimum.residual_norm = none ? 0.0 : std::sqrt(rss) * unit();
+  optimum.report.rss_error = noise <= negligible || interpolates ? kUnitRoundoff
+                             : none                              ? 1.0
+                                                                 : noise / rss;
+}
+
+void ConstrainedSolver::judge_ties(const ActiveSet::Sensitivity& sensitivity, Optimum& optimum,
+                                   bool& in_doubt) {
+  const Anchor& anchor = set_->anchor();
+  const double noise = kErrorMargin * (sensitivity.noise * (1 + std::sqrt(sensitivity.trace)) +
+                                       anchor.gradient_noise + anchor.residual_noise);
+  in_doubt = in_doubt || !set_->ties(noise).empty();
+  // Features that differ only by the rounding of their inputs tie to within that.
+  double rounding = 0;
+  for (const Index j : loss_.known) {
+    if (loss_.norm[j] > 0)
+      rounding = std::max(rounding, loss_.moments.sensitivity[j] / loss_.norm[j]);
+  }
+  const double margin =
+      noise + std::min(1e-3, kStoredRounding * rounding) * optimum.residual_norm / unit();
+  const Indices tied = set_->ties(margin);
+  if (tied.empty()) return;
+  const ActiveSet::Rays rays = set_->flat_rays(tied, resting_, margin);
+  if (in_doubt)
+    optimum.report.error *=
+        std::max(1.0, rays.inverse_norm / std::max(1.0, sensitivity.inverse_norm));
+  optimum.unique = rays.directions.empty();
+  const VecD units = loss_.moments.unit.head(loss_.m());
+  Elimination implied(loss_.norm.head(loss_.m()).cwiseProduct(units));
+  for (const auto& vector : loss_.posed.problem.implied_null.colwise()) implied.add(vector);
+  VecD named = VecD::Zero(loss_.m());
+  for (const VecD& direction : rays.directions) {
+    VecD ray = direction.cwiseQuotient(units);
+    implied.reduce(ray);
+    named += ray.cwiseAbs();
+  }
+  for (Index j = 0; j < named.size(); ++j) {
+    if (named[j] > 0) optimum.report.dependent.push_back(j);
+  }
+}
+
+// `in_doubt` is set if some coefficient may lie on the other side of a bound or of 0.
+Optimum ConstrainedSolver::judge(double lam, Goal goal, bool& in_doubt) {
+  const Index m = loss_.m();
+  const Indices& free = set_->free();
+  const ActiveSet::Sensitivity sensitivity = set_->sensitivity();
+  const VecD errors = kErrorMargin * sensitivity.noise * sensitivity.response;
+  VecDd x = set_->x();
+  double fraction = 0;
+  for (Index j = 0; j < m; ++j) {
+    if (loss_.norm[j] > 0) fraction = std::max(fraction, loss_.norm[j] / set_->size(j));
+  }
+  const double target = loss_.norm[m + target_] * fraction * fraction;
+  const double size = safe_norm(x.cast<double>().cwiseProduct(loss_.norm.head(m)));
+  const double reference = std::max(size, kNearZero * target);
+  double rounding = 0;
+  resting_.clear();
+  for (Index p = 0; p < errors.size(); ++p) {
+    const Index j = free[p];
+    const double end = set_->nearest_end(p);
+    const double gap = std::abs(x[j].hi - end);
+    in_doubt = in_doubt || gap <= errors[p];
+    // What only the rounding of the data keeps off a bound, or off 0, belongs on it.
+    const double snap = std::max(4 * kUnitRoundoff * target * loss_.norm[j] / set_->size(j),
+                                 std::min(errors[p] * loss_.norm[j], kLargestSnap * reference));
+    if (gap * set_->size(j) <= snap) {
+      x[j] = end;
+      resting_.push_back(p);
+    }
+    rounding = std::max(rounding, loss_.moments.sensitivity[j] / set_->size(j));
+  }
+  contraction_ =
+      (loss_.noise + (loss_.extended() ? 0.0 : std::pow(64 * kUnitRoundoff * rounding, 2))) *
+      sensitivity.inverse_norm;
+
+  Optimum optimum{VecDd(m), set_->anchor().level, 0, size * unit(), true, {}};
+  for (Index j = 0; j < m; ++j) {
+    optimum.coef[j] = scaled(scaled(x[j], unit()), 1 / loss_.moments.unit[j]);
+    if (x[j].hi != 0) optimum.intercept -= optimum.coef[j] * loss_.moments.mean[j];
+  }
+  Report& report = optimum.report;
+  const double error = safe_norm(errors.cwiseProduct(loss_.norm(free)));
+  report.error = error == 0 ? kUnitRoundoff : error / reference;
+  report.rank = std::ssize(free);
+  report.condition = std::sqrt(std::max(1.0, sensitivity.inverse_norm));
+  judge_rss(lam, sensitivity, optimum);
+  if (goal == Goal::fit) judge_ties(sensitivity, optimum, in_doubt);
+  report.error = report.error < 1 ? std::max(report.error, kUnitRoundoff) : 1.0;
+  return optimum;
+}
+
+Optimum ConstrainedSolver::solve(double lam, Goal goal) {
+  if (loss_.partial() && l1_ratio_ > 0 && goal != Goal::start) {
+    double above = std::min(last_lam_, greatest_slope_ / l1_ratio_) / kContinuation;
+    for (int step = 0; step < kMostContinuations && above > lam && lam > 0; ++step) {
+      solve(above, Goal::start);
+      above /= kContinuation;
+    }
+  }
+  last_lam_ = lam;
+  set_->set_costs(costs_at(lam));
+  fresh_ = false;
+  const Index t = loss_.m() + target_;
+  const double tolerance =
+      goal != Goal::fit
+          ? kPredictionTolerance
+          : ErrorModel::tolerance(loss_.moments.target_spread[target_] / unit(), loss_.norm[t]);
+  for (int refinements = 0, on_rung = 0;; ++refinements, ++on_rung) {
+    const Index unexamined = settle(goal);
+    if (goal == Goal::start) return {};
+    bool in_doubt = false;
+    Optimum optimum = judge(lam, goal, in_doubt);
+    Report& report = optimum.report;
+    report.refinements = refinements;
+    if (goal == Goal::fit && unexamined > 0 && report.dependent.empty()) {
+      optimum.unique = false;
+      report.dependent = look_outside(kInfinity).doubtful;
+    }
+    if (!loss_.may_revisit()) return optimum;
+    // A small problem gets each coefficient right, not only the vector.
+    const bool polish = goal == Goal::fit && (in_doubt || is_small(*loss_.rows())) &&
+                        !(exact_ && (fresh_ || loss_.extended()));
+    const bool short_of =
+        report.error > tolerance || (goal == Goal::fit && report.rss_error > kRssTolerance);
+    const bool needs_extended =
+        !loss_.extended() && (contraction_ > kRefinableContraction || !report.dependent.empty());
+    if (!polish && !short_of && !needs_extended) return optimum;
+    const bool worn_out = on_rung >= kMostRefinements;
+    if (loss_.extended() && (worn_out || contraction_ > 0.5)) return optimum;
+    if (!loss_.extended() &&
+        (needs_extended || worn_out || (!loss_.partial() && loss_.passes >= kPassesForExtended))) {
+      loss_.extend();
+      start_from(optimum.coef);
+      set_->set_costs(costs_at(lam));
+      fresh_ = false;
+      on_rung = -1;
+    } else {
+      refine(true);
+    }
+  }
+}
+
+Solution solution_of(const Loss& loss, const std::vector<Optimum>& optima) {
+  const Index k = std::ssize(optima);
+  Solution solution;
+  solution.moments = loss.moments;
+  solution.coef = Matrix(loss.m(), k);
+  solution.coef_low = Matrix(loss.m(), k);
+  solution.level.resize(k);
+  solution.residual_norm.resize(k);
+  Report& report = solution.report;
+  for (Index t = 0; t < k; ++t) {
+    const Optimum& optimum = optima[t];
+    map(solution.coef).col(t) = optimum.coef.cast<double>();
+    map(solution.coef_low).col(t) = low_parts(optimum.coef);
+    solution.level[t] =
+        optimum.intercept + optimum.coef.cwiseProduct(loss.moments.mean.head(loss.m())).sum();
+    solution.residual_norm[t] = optimum.residual_norm;
+    solution.note_terms(optimum.term_size, loss.moments.target_spread[t]);
+    report.rank = std::max(report.rank, optimum.report.rank);
+    report.condition = std::max(report.condition, optimum.report.condition);
+    report.refinements = std::max(report.refinements, optimum.report.refinements);
+    report.error = std::max(report.error, optimum.report.error);
+    report.rss_error = std::max(report.rss_error, optimum.report.rss_error);
+    Indices both;
+    std::ranges::set_union(report.dependent, optimum.report.dependent, std::back_inserter(both));
+    report.dependent = std::move(both);
+  }
+  // Powers of a timestamp are large beside their own spread, so they need all their digits.
+  solution.needs_low_parts = solution.needs_low_parts || !loss.posed.exact.empty();
+  report.precision = loss.extended() ? "extended" : "double";
+  report.isa = kernels().name;
+  report.threads = loss.runtime.threads_used();
+  return solution;
+}
+
+}  // namespace gramfit::detail

@@ -1,0 +1,135 @@
+// Cross-validation by folds: each training set has a spectrum, and a fold's errors are a quadratic
+// form in its own sums.
+#include <memory>
+
+#include "algebra/multiply.hpp"
+#include "runtime/refuse.hpp"
+#include "tuning/fold_sums.hpp"
+#include "tuning/validation.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+template <class T>
+struct Fold {
+  Spectrum training;
+  Sums<T> held_out;  // About the training mean.
+  VecD spread;       // K: the norms of its targets about their own mean.
+};
+
+// L × K, in the held-out sums' units.
+template <class T>
+MatD fold_errors(const Fold<T>& fold, const std::vector<double>& lams, Runtime& runtime) {
+  const Sums<T>& sums = fold.held_out;
+  const Index m = sums.m();
+  const MatD factor = fold.training.filter(lams).factor;
+  const Mat<T> directions =
+      scale_rows(sums.unit.head(m), fold.training.precise_directions()).template cast<T>();
+  const Mat<T> gram = sums.full_xx();
+  MatD errors(factor.cols(), sums.k());
+  for (Index k = 0; k < sums.k(); ++k) {
+    const VecD loadings =
+        fold.training.loadings.col(k) * (fold.training.moments.unit[m + k] / sums.unit[m + k]);
+    const Mat<T> weights =
+        product(directions, Mat<T>((loadings.asDiagonal() * factor).template cast<T>()), runtime);
+    const Mat<T> explained = product(gram, weights, runtime);
+    for (Index l = 0; l < factor.cols(); ++l) {
+      T sum = sums.yy[k];
+      for (Index j = 0; j < m; ++j)
+        sum += weights(j, l) * (explained(j, l) - scaled(sums.xy(j, k), 2));
+      errors(l, k) = std::max(0.0, high(sum));
+    }
+  }
+  return errors;
+}
+
+// Gives nothing if some training set is too hard for double.
+template <class T>
+std::optional<Validator> validator_of(FoldSums<T> all_sums, Job& job, bool by_r2) {
+  std::vector<Sums<T>>& training = all_sums.training;
+  std::vector<Sums<T>>& sums = all_sums.held_out;
+  const Index count = std::ssize(sums);
+  Runtime& runtime = job.runtime;
+  // Scores are taken over the weight of all rows, where splits may hold out more or less than that.
+  Dd held_weight;
+  for (const Sums<T>& fold : sums) held_weight += fold.weight;
+  const double divisor =
+      by_r2 ? static_cast<double>(count) : (held_weight / all_sums.total.weight).hi;
+  job.sums.adopt(std::move(all_sums.total));
+
+  auto folds = std::make_shared<std::vector<Fold<T>>>(count);
+  std::vector<char> solved(count);
+  if (!job.problem.penalty.is_diagonal())
+    job.problem.penalty.root(runtime);  // Before threads share it.
+  const int threads = runtime.threads_for(
+      count, cells(count, job.problem.m()) * cells(job.problem.m() + 30, job.problem.m() + 30),
+      (kExtended<T> ? 20 : 6) * cells(job.problem.m(), job.problem.m()));
+  runtime.for_each(count, threads, [&](Index f, int) {
+    job.problem.prepare(training[f]);
+    job.problem.convert(sums[f]);
+    std::optional<Spectrum> spectrum = decompose(job.problem, training[f], {}, runtime);
+    if (!spectrum) return;
+    solved[f] = 1;
+    spectrum->extended.reset();  // Only leave-one-out needs it.
+    VecD spread(job.problem.targets);
+    for (Index k = 0; k < job.problem.targets; ++k)
+      spread[k] = sums[f].norm(job.problem.m() + k) * sums[f].unit[job.problem.m() + k];
+    sums[f].recentre(training[f].mean);
+    (*folds)[f] = {*std::move(spectrum), std::move(sums[f]), std::move(spread)};
+    training[f] = {};
+  });
+  if (std::ranges::count(solved, 0) > 0) return std::nullopt;
+  SingularRange range;
+  for (const Fold<T>& fold : *folds) range.include(fold.training);
+
+  return Validator{spectrum_of(job),
+                   [folds, threads, by_r2, divisor, &runtime](const Spectrum& all,
+                                                              const std::vector<double>& lams) {
+                     std::vector<MatD> parts(Runtime::window(threads));
+                     MatD errors = MatD::Zero(std::ssize(lams), all.loadings.cols());
+                     runtime.in_order(
+                         std::ssize(*folds), threads,
+                         [&](Index f, int) {
+                           const Fold<T>& fold = (*folds)[f];
+                           const VecD ratio =
+                               fold.held_out.unit.tail(errors.cols())
+                                   .cwiseQuotient(by_r2 ? fold.spread : all.target_units());
+                           MatD& part = parts[f % parts.size()] = fold_errors(fold, lams, runtime);
+                           for (Index k = 0; k < part.cols(); ++k) {
+                             // A constant target has an R² of 0, unless it is predicted exactly.
+                             const auto scale = [r = ratio[k]](double e) {
+                               return e == 0 ? 0.0 : r == kInfinity ? 1.0 : e * r * r;
+                             };
+                             part.col(k) = part.col(k).unaryExpr(scale);
+                           }
+                         },
+                         [&](Index f) { errors += parts[f % parts.size()]; });
+                     return MatD(errors / divisor);
+                   },
+                   by_r2, range};
+}
+
+FoldSums<Dd> extended_copy(const FoldSums<double>& sums) {
+  FoldSums<Dd> result{{}, {}, sums.total.as<Dd>()};
+  for (const Sums<double>& each : sums.training) result.training.push_back(each.as<Dd>());
+  for (const Sums<double>& each : sums.held_out) result.held_out.push_back(each.as<Dd>());
+  return result;
+}
+
+}  // namespace
+
+Validator by_folds(Job& job, const Search& search) {
+  const Design& design = *job.problem.rows;
+  const std::vector<Partition> partitions = partitions_of(search, design.all().count, job.runtime);
+  std::optional<FoldSums<Dd>> exact;
+  if (job.problem.precision != Precision::extended) {
+    FoldSums<double> rounded = sum_folds<double>(design, partitions, job.runtime);
+    if (job.problem.precision == Precision::standard) exact = extended_copy(rounded);
+    if (std::optional<Validator> found = validator_of(std::move(rounded), job, search.by_r2))
+      return *std::move(found);
+  }
+  if (!exact) exact = sum_folds<Dd>(design, partitions, job.runtime);
+  return validator_of(*std::move(exact), job, search.by_r2).value();
+}
+
+}  // namespace gramfit::detail
