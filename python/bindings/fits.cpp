@@ -98,7 +98,7 @@ void bind_fit(py::module_& module) {
   nested(fit, "drops_missing", &Fit::model, &Model::drops_missing);
   nested(fit, "anchor", &Fit::model, &Model::anchor);
   nested(fit, "effect_centre", &Fit::model, &Model::effect_centre);
-  nested(fit, "level", &Fit::model, &Model::level);
+  nested(fit, "level", &Fit::model, &Model::mean_response);
   nested(fit, "basis", &Fit::model, &Model::layout, &Layout::basis);
   nested(fit, "origin", &Fit::model, &Model::layout, &Layout::origin);
   nested(fit, "predictions_high", &Fit::model, &Model::predictions, &detail::RowFunctions::high);

@@ -29,14 +29,15 @@ struct RowFunctions {
   Matrix low;   // The same, or empty.
 };
 
-/// Predictions are level + (φ − anchor)ᵀw, which does not cancel for features far from zero.
+/// Predictions are mean_response + (φ − anchor)ᵀw, which does not cancel for features far from
+/// zero.
 struct Model {
   Layout layout;
   bool has_intercept = false;
-  std::vector<double> anchor;  // M
-  std::vector<double> level;   // K
+  std::vector<double> anchor;         // M
+  std::vector<double> mean_response;  // K
   int threads = 0;
-  RowFunctions predictions;  // Takes the place of `coef` and `level` if it is not empty.
+  RowFunctions predictions;  // Takes the place of `coef` and `mean_response` if it is not empty.
   bool drops_missing = false;
   std::vector<double> effect_centre;  // M, or empty for zeros: effects are measured from there.
 };

@@ -30,14 +30,14 @@ class CategoricalTerm : public Term {
 
   [[nodiscard]] Learns learns() const override { return Learns::levels; }
   [[nodiscard]] bool one_for_each_input() const override { return true; }
-  [[nodiscard]] std::shared_ptr<const Term> learn(Teacher& teacher,
+  [[nodiscard]] std::shared_ptr<const Term> learn(ColumnStatistics& statistics,
                                                   const Indices& inputs) const override {
     const auto known = [&](const Level& level) { return levels_->find(level) >= 0; };
     const bool covers = !levels_ || unseen_ == Unseen::raise ||
-                        (skipped_ == 0 && std::ranges::all_of(teacher.levels(inputs[0]), known));
+                        (skipped_ == 0 && std::ranges::all_of(statistics.levels(inputs[0]), known));
     return std::make_shared<CategoricalTerm>(
-        levels_ ? levels_ : std::make_shared<const Levels>(teacher.levels(inputs[0])),
-        skipped_ > 0 && (levels_ || !teacher.keeps_first), unseen_, covers);
+        levels_ ? levels_ : std::make_shared<const Levels>(statistics.levels(inputs[0])),
+        skipped_ > 0 && (levels_ || !statistics.keeps_first), unseen_, covers);
   }
   [[nodiscard]] std::optional<Lesson> lesson() const override {
     return Lesson{levels_ ? levels_->list() : std::vector<Level>(), {}, 0};

@@ -86,10 +86,10 @@ class PendingGaussian : public PendingTerm {
     if (given_.size() > 0) gaussian(given_, 1)->require_inputs(count);
   }
 
-  [[nodiscard]] std::shared_ptr<const Term> learn(Teacher& teacher,
+  [[nodiscard]] std::shared_ptr<const Term> learn(ColumnStatistics& statistics,
                                                   const Indices& inputs) const override {
     MatD points =
-        teacher.sample(inputs, std::max(kFewestSampled, kSampledPerCenter * count_), seed_);
+        statistics.sample(inputs, std::max(kFewestSampled, kSampledPerCenter * count_), seed_);
     if (points.cols() < count_)
       refuse("n_centers is ", count_, " for ", points.cols(),
              " rows; ask for no more centres than rows");
@@ -98,7 +98,7 @@ class PendingGaussian : public PendingTerm {
     const VecD origin = points.col(0);
     const double unit = nearest_power((points.colwise() - origin).cwiseAbs().maxCoeff());
     points = (points.colwise() - origin) / unit;
-    Runtime& runtime = teacher.runtime();
+    Runtime& runtime = statistics.runtime();
     if (given_.size() > 0)
       return gaussian(given_,
                       unit * width_for((given_.colwise() - origin) / unit, points, runtime));

@@ -21,7 +21,7 @@ void require_room(std::size_t count, const Source& x, Index col) {
 
 }  // namespace
 
-void Teacher::for_each_block(Rows all, const std::function<bool(Rows)>& visit) const {
+void ColumnStatistics::for_each_block(Rows all, const std::function<bool(Rows)>& visit) const {
   std::array<double, blocking::kRows> weights{};
   std::array<Index, blocking::kRows> present{};
   for (Index first = 0; first < all.count; first += blocking::kRows) {
@@ -39,13 +39,13 @@ void Teacher::for_each_block(Rows all, const std::function<bool(Rows)>& visit) c
   }
 }
 
-void Teacher::require_finite(Rows rows, Index col, const double* values) const {
+void ColumnStatistics::require_finite(Rows rows, Index col, const double* values) const {
   for (Index i = 0; i < rows.count; ++i) {
     if (!std::isfinite(values[i])) x_->select({col}).require_finite(rows[i]);
   }
 }
 
-SeenLevels Teacher::read_codes(Index col) const {
+SeenLevels ColumnStatistics::read_codes(Index col) const {
   const Dictionary& dictionary = *x_->dictionary(col);
   std::vector<char> used(dictionary.levels.size());
   std::size_t count = 0;
@@ -67,7 +67,7 @@ SeenLevels Teacher::read_codes(Index col) const {
   return seen;
 }
 
-SeenLevels Teacher::read_numbers(Index col) const {
+SeenLevels ColumnStatistics::read_numbers(Index col) const {
   std::unordered_set<std::pair<double, double>, Levels::NumberHash> numbers;
   std::vector<char> ticked(std::min(kSmallNumbers, 16 * x_->rows()));
   std::array<double, blocking::kRows> hi{};
@@ -89,14 +89,14 @@ SeenLevels Teacher::read_numbers(Index col) const {
   return seen;
 }
 
-const std::vector<Level>& Teacher::levels(Index col) {
+const std::vector<Level>& ColumnStatistics::levels(Index col) {
   if (x_ != nullptr && !seen_.contains(col)) {
     seen_[col] = merged(x_->dictionary(col) != nullptr ? read_codes(col) : read_numbers(col), {});
   }
   return seen_[col].levels;
 }
 
-std::pair<double, double> Teacher::extremes(Index col, double origin) const {
+std::pair<double, double> ColumnStatistics::extremes(Index col, double origin) const {
   const Source column = x_->select({col});
   column.require_numbers();
   const Index slab_rows = blocking::kMostSlabBlocks * blocking::kRows;
@@ -131,7 +131,8 @@ std::pair<double, double> Teacher::extremes(Index col, double origin) const {
   return {least.minCoeff(), greatest.maxCoeff()};
 }
 
-void Teacher::require_range(Index col, double origin, std::pair<double, double> ends) const {
+void ColumnStatistics::require_range(Index col, double origin,
+                                     std::pair<double, double> ends) const {
   if (ends.first == ends.second) {
     refuse(
         "column ", x_->column_name(col), " is ", origin + ends.first,
@@ -139,13 +140,13 @@ void Teacher::require_range(Index col, double origin, std::pair<double, double> 
   }
 }
 
-std::pair<double, double> Teacher::range(Index col) const {
+std::pair<double, double> ColumnStatistics::range(Index col) const {
   const std::pair<double, double> ends = extremes(col, 0);
   require_range(col, 0, ends);
   return ends;
 }
 
-std::array<double, 3> Teacher::exact_range(Index col) const {
+std::array<double, 3> ColumnStatistics::exact_range(Index col) const {
   std::pair<double, double> ends = extremes(col, 0);
   // From so far out, the distance of any value within the range is exact.
   const double origin = std::abs(ends.first) > 4 * (ends.second - ends.first) ? ends.first : 0.0;
@@ -156,7 +157,7 @@ std::array<double, 3> Teacher::exact_range(Index col) const {
   return {origin, ends.first, ends.second};
 }
 
-std::vector<double> Teacher::values(Index col) const {
+std::vector<double> ColumnStatistics::values(Index col) const {
   require_memory(static_cast<double>(x_->rows()), "the quantiles of ", x_->rows(), " rows");
   std::vector<double> all(x_->rows());
   Index count = 0;
@@ -169,7 +170,7 @@ std::vector<double> Teacher::values(Index col) const {
   return all;
 }
 
-MatD Teacher::sample(const Indices& cols, Index most, std::uint64_t seed) const {
+MatD ColumnStatistics::sample(const Indices& cols, Index most, std::uint64_t seed) const {
   const Source source = x_->select(cols);
   source.require_numbers();
   // Reservoir sampling.
@@ -227,12 +228,12 @@ SeenLevels merged(const SeenLevels& a, const SeenLevels& b) {
   return both;
 }
 
-Basis learn(const Basis& basis, Index inputs, Teacher& teacher) {
+Basis learn(const Basis& basis, Index inputs, ColumnStatistics& statistics) {
   return replace_terms(basis, [&](const PlacedTerm& placed) -> std::vector<PlacedTerm> {
     const Term& term = *placed.term;
     const Indices used = placed.inputs(inputs);
     const auto learnt = [&](const Indices& cols) {
-      return term.learns() == Learns::nothing ? placed.term : term.learn(teacher, cols);
+      return term.learns() == Learns::nothing ? placed.term : term.learn(statistics, cols);
     };
     if (!term.one_for_each_input() || used.size() == 1) return {{learnt(used), placed.columns}};
     std::vector<PlacedTerm> each;

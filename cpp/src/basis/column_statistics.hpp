@@ -11,13 +11,13 @@ namespace gramfit::detail {
 
 using LevelsByColumn = std::map<Index, SeenLevels>;
 
-class Teacher {
+class ColumnStatistics {
  public:
   /// The arguments must outlive this object.
-  Teacher(const Source& x, const std::optional<Source>& weights, Runtime& runtime)
+  ColumnStatistics(const Source& x, const std::optional<Source>& weights, Runtime& runtime)
       : x_(&x), weights_(weights ? &*weights : nullptr), runtime_(&runtime) {}
   /// For rows that are gone, of which only the levels are known.
-  explicit Teacher(LevelsByColumn seen) : seen_(std::move(seen)) {}
+  explicit ColumnStatistics(LevelsByColumn seen) : seen_(std::move(seen)) {}
 
   /// In their order.
   const std::vector<Level>& levels(Index col);
@@ -60,6 +60,6 @@ SeenLevels merged(const SeenLevels& a, const SeenLevels& b);
 
 /// The basis with all that it leaves to the data filled in, and one category or smooth for each
 /// column.
-Basis learn(const Basis& basis, Index inputs, Teacher& teacher);
+Basis learn(const Basis& basis, Index inputs, ColumnStatistics& statistics);
 
 }  // namespace gramfit::detail

@@ -52,16 +52,16 @@ class PendingKnots : public PendingTerm {
   }
   void require_inputs(Index count) const override { require_one_input("bspline", count); }
 
-  [[nodiscard]] std::shared_ptr<const Term> learn(Teacher& teacher,
+  [[nodiscard]] std::shared_ptr<const Term> learn(ColumnStatistics& statistics,
                                                   const Indices& inputs) const override {
     require_memory(cells(count_, 2 * blocking::kRows), "a spline of ", count_, " knots");
-    const auto [least, greatest] = teacher.range(inputs[0]);
+    const auto [least, greatest] = statistics.range(inputs[0]);
     std::vector<double> knots(count_);
     for (Index i = 0; i < count_; ++i)
       knots[i] =
           std::lerp(least, greatest, static_cast<double>(i) / static_cast<double>(count_ - 1));
     if (placement_ == Knots::quantile)
-      knots = quantiles(teacher.values(inputs[0]), count_, teacher.runtime());
+      knots = quantiles(statistics.values(inputs[0]), count_, statistics.runtime());
     erase_repeats(knots);
     return Basis::bspline(knots, degree_).terms()[0]->term;
   }

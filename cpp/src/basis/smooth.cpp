@@ -48,7 +48,8 @@ class SmoothTerm : public Term {
 
  protected:
   SmoothShape shape_;
-  std::vector<double> place_;  // A range as in Teacher::exact_range, or a period, or nothing yet.
+  std::vector<double>
+      place_;  // A range as in ColumnStatistics::exact_range, or a period, or nothing yet.
 };
 
 class RangedSmooth : public SmoothTerm {
@@ -90,9 +91,9 @@ class PendingSmooth : public SmoothTerm {
   explicit PendingSmooth(SmoothShape shape) : SmoothTerm(shape, {}) {}
 
   [[nodiscard]] Learns learns() const override { return Learns::values; }
-  [[nodiscard]] std::shared_ptr<const Term> learn(Teacher& teacher,
+  [[nodiscard]] std::shared_ptr<const Term> learn(ColumnStatistics& statistics,
                                                   const Indices& inputs) const override {
-    return std::make_shared<RangedSmooth>(shape_, teacher.exact_range(inputs[0]));
+    return std::make_shared<RangedSmooth>(shape_, statistics.exact_range(inputs[0]));
   }
 };
 

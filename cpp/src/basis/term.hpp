@@ -47,7 +47,7 @@ struct Margin {
   Indices columns;
 };
 
-class Teacher;
+class ColumnStatistics;
 
 /// What a term asks of the data. Levels can be gathered chunk by chunk, and values cannot.
 enum class Learns : std::uint8_t { nothing, levels, values };
@@ -71,7 +71,7 @@ class Term {
 
   [[nodiscard]] virtual Learns learns() const { return Learns::nothing; }
   /// The term with that filled in, for these columns of X.
-  [[nodiscard]] virtual std::shared_ptr<const Term> learn(Teacher& /*teacher*/,
+  [[nodiscard]] virtual std::shared_ptr<const Term> learn(ColumnStatistics& /*statistics*/,
                                                           const Indices& /*inputs*/) const {
     return nullptr;
   }

@@ -23,7 +23,7 @@ struct alignas(kCacheLine) Block {
   WeightTally tally;
 
   [[nodiscard]] Columns target(Index t) const { return columns(z, dense + t); }
-  [[nodiscard]] Columns root() const { return columns(z, z.cols - 1); }
+  [[nodiscard]] Columns root_weights() const { return columns(z, z.cols - 1); }
   [[nodiscard]] auto values() const { return values_of(z); }
 
   // Working space, kept from block to block.

@@ -23,7 +23,7 @@ std::optional<Strided> contiguous_rows(const Source& source, Rows rows,
 
 void fill_ones(Block& block, Index rows) {
   if (block.ones == rows) return;
-  const Columns root = block.root();
+  const Columns root = block.root_weights();
   std::fill(std::fill_n(root.hi, rows, 1.0), root.hi + root.rows, 0.0);
   if (root.lo != nullptr) std::fill_n(root.lo, root.rows, 0.0);
   block.ones = rows;
@@ -221,7 +221,7 @@ void Design::evaluate_terms(Rows rows, Block& block) const {
 void Design::standardise(Rows rows, const Standardisation& standard, DenseRun run, bool shifted,
                          const Block& block) const {
   if (shifted && !weights_ && standard.scale.size() == 0) return;
-  const Columns root = block.root();
+  const Columns root = block.root_weights();
   // Weights of 0 and 1, as dropped rows have, only need a few rows cleared.
   if (shifted && standard.scale.size() == 0 && weights_->is_boolean(0)) {
     auto values = values_of(columns(block.z, run.column, run.features.count));
@@ -240,7 +240,7 @@ void Design::standardise_bands(Rows rows, const Standardisation& standard,
                                const Block& block) const {
   for (Index b = 0; b < band_count(); ++b) {
     const BandedRows& values = block.bands[b];
-    if (weights_ || rows.count < values.rows) kernels().bands.weigh(values, block.root());
+    if (weights_ || rows.count < values.rows) kernels().bands.weigh(values, block.root_weights());
     const double* scale = from(standard.scale, band(b).span.first);
     for (Index i = 0; i < values.rows && scale != nullptr; ++i) {
       for (Index r = 0; r < values.count; ++r) {
@@ -255,7 +255,7 @@ void Design::standardise_bands(Rows rows, const Standardisation& standard,
 void Design::standardise_sparse(const Standardisation& standard, Block& block) const {
   if (!weights_ && standard.scale.size() == 0) return;
   SparseRows& rows = block.sparse;
-  const Columns root = block.root();
+  const Columns root = block.root_weights();
   const Index count = rows.starts.back();
   double* hi = block.term_storage.reserve(2 * count + 1);
   for (Index i = 0; i < rows.rows(); ++i) {
@@ -276,7 +276,7 @@ void Design::standardise_sparse(const Standardisation& standard, Block& block) c
 void Design::pack(Rows rows, const Standardisation& standard, bool extended, Block& block,
                   Index skip, Span skipped_targets) const {
   prepare(rows, extended, block);
-  const Columns root = block.root();
+  const Columns root = block.root_weights();
   if (weights_) {
     weights_->load(rows, 0, nullptr, root);
     block.tally = kernels().pack.take_roots(root);

@@ -8,8 +8,8 @@
 
 namespace gramfit::detail {
 
-Intake::Intake(const Data& x, const Data* y, const Basis& basis, const Options& options,
-               Runtime& runtime, const Watch& watch)
+ModelFrame::ModelFrame(const Data& x, const Data* y, const Basis& basis, const Options& options,
+                       Runtime& runtime, const Watch& watch)
     : x_(x, "X") {
   if (y != nullptr) y_.emplace(*y, "y");
   if (options.weights) weights_.emplace(*options.weights, "weights");
@@ -18,7 +18,7 @@ Intake::Intake(const Data& x, const Data* y, const Basis& basis, const Options& 
   if (options.missing == Missing::drop) drop_gaps(basis, watch, runtime);
 }
 
-Intake::Tally Intake::tally(Rows rows) const {
+ModelFrame::Tally ModelFrame::tally(Rows rows) const {
   Tally found;
   std::array<double, blocking::kRows> weights{};
   for (Index first = 0; first < rows.count; first += blocking::kRows) {
@@ -36,7 +36,7 @@ Intake::Tally Intake::tally(Rows rows) const {
   return found;
 }
 
-Intake::Tally Intake::tally_all(Runtime& runtime) const {
+ModelFrame::Tally ModelFrame::tally_all(Runtime& runtime) const {
   const Rows all{0, x_.rows()};
   const Index slab_rows = blocking::kMostSlabBlocks * blocking::kRows;
   const Index slabs = divide_up(all.count, slab_rows);
@@ -51,9 +51,9 @@ Intake::Tally Intake::tally_all(Runtime& runtime) const {
   return {lost, kept};
 }
 
-Index Intake::dropped(Runtime& runtime) const { return mask_ ? tally_all(runtime).lost : 0; }
+Index ModelFrame::dropped(Runtime& runtime) const { return mask_ ? tally_all(runtime).lost : 0; }
 
-void Intake::drop_gaps(const Basis& basis, const Watch& watch, Runtime& runtime) {
+void ModelFrame::drop_gaps(const Basis& basis, const Watch& watch, Runtime& runtime) {
   Gaps gaps;
   gaps.watch(x_, columns_read(basis, x_.cols()));
   if (y_) gaps.watch(*y_, watch.targets.value_or(first_indices(y_->cols())));
@@ -71,7 +71,7 @@ void Intake::drop_gaps(const Basis& basis, const Watch& watch, Runtime& runtime)
   weights_ = weights_.value_or(Source(view(&kOne, x_.rows(), 1, 0, 0), "weights")).masked(mask_);
 }
 
-void Intake::require_rows() const {
+void ModelFrame::require_rows() const {
   if (x_.rows() == 0 || x_.cols() == 0) {
     refuse("X is empty, with shape (", x_.rows(), ", ", x_.cols(),
            "); give at least one row and one column");
@@ -82,10 +82,11 @@ void Intake::require_rows() const {
   }
 }
 
-Design Intake::design(const Basis& basis, Runtime& runtime) const {
-  Teacher teacher(x_, weights_, runtime);
-  teacher.needs_gram = !has_penalties(basis);  // A large random effect is eliminated without one.
-  return design(Features(learn(basis, x_.cols(), teacher), x_));
+Design ModelFrame::design(const Basis& basis, Runtime& runtime) const {
+  ColumnStatistics statistics(x_, weights_, runtime);
+  statistics.needs_gram =
+      !has_penalties(basis);  // A large random effect is eliminated without one.
+  return design(Features(learn(basis, x_.cols(), statistics), x_));
 }
 
 }  // namespace gramfit::detail

@@ -12,12 +12,12 @@ struct Watch {
   std::vector<Source> keys;
 };
 
-class Intake {
+class ModelFrame {
  public:
   /// Checks the shapes, and looks for gaps if rows may be dropped. The arguments must outlive this
   /// object and its designs. `y` may be null, and `options.basis` is not read.
-  Intake(const Data& x, const Data* y, const Basis& basis, const Options& options, Runtime& runtime,
-         const Watch& watch = {});
+  ModelFrame(const Data& x, const Data* y, const Basis& basis, const Options& options,
+             Runtime& runtime, const Watch& watch = {});
 
   [[nodiscard]] const Source& x() const { return x_; }
   /// A dropped row has weight 0.

@@ -134,7 +134,7 @@ Columns BlockMultiplier::operator()(const Block& block, Scratch& scratch, Ahead 
   const Columns out = lay_out(scratch.result, block.z, cols_, extended_);
   const auto add_offset = [&](Index c) {
     if (negated_offset_[c].hi == 0) return;
-    kernels().vectors.subtract_combination(block.root(), as_pairs(&negated_offset_[c]),
+    kernels().vectors.subtract_combination(block.root_weights(), as_pairs(&negated_offset_[c]),
                                            columns(out, c));
   };
   if (!panels_) {

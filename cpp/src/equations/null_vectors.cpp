@@ -44,12 +44,12 @@ Residual measure_along(const Problem& problem, const Sums<double>& sums, const M
       Columns image = lay_out(scratch[at.worker], at.block.z, 1, true);
       std::fill_n(image.hi, 2 * image.stride, 0.0);
       subtract_product(design, at.block, &negated(0, c), image, supports[c]);
-      kernels().vectors.subtract_combination(at.block.root(),
+      kernels().vectors.subtract_combination(at.block.root_weights(),
                                              reinterpret_cast<const Pair*>(&offsets[c]), image);
       image.lo = nullptr;
       add_transposed_product(design, at.block, image, sums_of_one);
       sums_of_one[m] += dot<Dd>(image, image);
-      sums_of_one[m + 1] += dot<Dd>(image, at.block.root());
+      sums_of_one[m + 1] += dot<Dd>(image, at.block.root_weights());
     }
   });
   const auto table = totals.reshaped(m + 2, count);

@@ -43,7 +43,7 @@ struct Problem {
   void prepare(Sums<T>& sums) const;
 };
 
-/// Beyond this many, targets that share a λ are solved in bulk.
+/// Beyond this many, targets that share a λ are solved by matrix products.
 constexpr Index kFewTargets = 8;
 
 /// Whether a problem can afford to refine until each coefficient has its digits.

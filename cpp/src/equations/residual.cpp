@@ -48,10 +48,10 @@ Residual measure_by_products(const Design& design, const Standardisation& standa
     Eigen::Map<MatD> table(sums, m + 2, count);
     for (Index t = 0; t < count; ++t) {
       const Columns r = columns(residuals, t);
-      kernels().vectors.subtract_combination(at.block.root(),
+      kernels().vectors.subtract_combination(at.block.root_weights(),
                                              reinterpret_cast<const Pair*>(&level[t]), r);
       table(m, t) += dot<double>(r, r);
-      table(m + 1, t) += dot<double>(at.block.root(), r);
+      table(m + 1, t) += dot<double>(at.block.root_weights(), r);
     }
     multiply<double>(table.topRows(m), Update::add, at.block.values().leftCols(m).transpose(),
                      values_of(residuals), runtime);
@@ -109,16 +109,16 @@ Residual measure_residual(const Design& design, const Standardisation& standard,
       const Columns r = at.block.target(t);
       if constexpr (kExtended<T>) {
         subtract_product(design, at.block, weights.data() + t * m, r);
-        kernels().vectors.subtract_combination(at.block.root(),
+        kernels().vectors.subtract_combination(at.block.root_weights(),
                                                reinterpret_cast<const Pair*>(&level[t]), r);
         add_transposed_product(design, at.block, r, sums);
       } else {
         visit_in_place(design.in_place(at.rows, standard).value(),
-                       design.weights() ? at.block.root().hi : nullptr, standard.shift.data(),
-                       &rounded(0, t), level[t].hi, r.hi, sums);
+                       design.weights() ? at.block.root_weights().hi : nullptr,
+                       standard.shift.data(), &rounded(0, t), level[t].hi, r.hi, sums);
       }
       sums[m] += dot<T>(r, r);
-      sums[m + 1] += dot<T>(at.block.root(), r);
+      sums[m + 1] += dot<T>(at.block.root_weights(), r);
     }
   };
   const Index size = (m + 2) * count;

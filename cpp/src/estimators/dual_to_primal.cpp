@@ -25,7 +25,7 @@ void set_expanded(const MatDd& coef, const VecDd& mean, bool low_parts, Fit& fit
 }
 
 // Without a penalty, every column of a wide design depends on the others.
-void widen(const Widening& to, bool unpenalised, Fit& fit) {
+void to_primal(const DualToPrimal& to, bool unpenalised, Fit& fit) {
   const Index reduced = fit.coef.rows();
   const RowFunctions& precise = fit.model.predictions;
   const bool low_parts = precise.low.size() > 0;
@@ -68,11 +68,11 @@ void set_map(const DualReduction& reduction, GaussianFit& fit) {
 
 }  // namespace
 
-void Widening::operator()(RidgeFit& fit) const {
-  widen(*this, std::ranges::min(fit.lam) == 0, fit);
+void DualToPrimal::operator()(RidgeFit& fit) const {
+  to_primal(*this, std::ranges::min(fit.lam) == 0, fit);
 }
 
-void Widening::operator()(RidgeCVFit& fit) const {
+void DualToPrimal::operator()(RidgeCVFit& fit) const {
   const Index k = fit.coef.cols();
   const Index count = std::ssize(fit.lams);
   const Index reduced = fit.coef.rows();
@@ -100,8 +100,8 @@ void Widening::operator()(RidgeCVFit& fit) const {
   (*this)(static_cast<RidgeFit&>(fit));
 }
 
-void Widening::operator()(LeastSquaresFit& fit) const {
-  widen(*this, true, fit);
+void DualToPrimal::operator()(LeastSquaresFit& fit) const {
+  to_primal(*this, true, fit);
   recentre(reduction, fit);
   fit.uncertainty.intercept_defined = false;
   if (fit.df_resid > 0) return set_map(reduction, fit);
@@ -110,9 +110,9 @@ void Widening::operator()(LeastSquaresFit& fit) const {
   fit.uncertainty.deviation = Matrix(1, fit.coef.cols(), kNaN);
 }
 
-void Widening::operator()(Posterior& fit) const {
+void DualToPrimal::operator()(Posterior& fit) const {
   const bool flat = std::ranges::max(fit.prior_var) == kInfinity;
-  widen(*this, flat, fit);
+  to_primal(*this, flat, fit);
   recentre(reduction, fit);
   if (flat) fit.uncertainty.intercept_defined = false;
   for (Index k = 0; k < fit.coef.cols(); ++k)

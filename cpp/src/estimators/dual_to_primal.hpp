@@ -7,7 +7,7 @@
 
 namespace gramfit::detail {
 
-struct Widening {
+struct DualToPrimal {
   const DualReduction& reduction;
   const Layout& layout;
   const MatD& prior_mean;

@@ -57,7 +57,7 @@ auto estimate_wide(const Design& design, const Penalty& penalty, const MatD& mea
         least_lam(result) == 0 && penalty.diagonal().minCoeff() != penalty.diagonal().maxCoeff();
     if (may_fall_back && (wrong_norm || (!result.report.accurate() && !standard)))
       return std::nullopt;
-    Widening{reduction, design.features().layout(), mean, options}(result);
+    DualToPrimal{reduction, design.features().layout(), mean, options}(result);
     if constexpr (std::is_same_v<decltype(result), Posterior>)
       set_unseen_prior(design.features(), penalty.diagonal(), result);
     result.report.threads = runtime.threads_used();
@@ -152,11 +152,11 @@ template <class Estimator>
 auto with_rows(const Data& x, const Data& y, const Options& options, Estimator fit) {
   require_classical(options);
   Runtime runtime(options.threads, &options.cancel, &options.progress);
-  const Intake intake(x, &y, options.basis, options, runtime);
-  intake.require_rows();
-  const Design design = intake.design(options.basis, runtime);
+  const ModelFrame frame(x, &y, options.basis, options, runtime);
+  frame.require_rows();
+  const Design design = frame.design(options.basis, runtime);
   auto result = fit(design, runtime);
-  result.n_dropped = intake.dropped(runtime);
+  result.n_dropped = frame.dropped(runtime);
   result.model.drops_missing = options.missing == Missing::drop;
   runtime.finish();
   return result;
@@ -287,9 +287,9 @@ AdditiveFit additive(const Data& x, const Data& y, const Lams& lams, const Optio
 
 Matrix gram(const Data& x, const Options& options) {
   detail::Runtime runtime(options.threads, &options.cancel, &options.progress);
-  const detail::Intake intake(x, nullptr, options.basis, options, runtime);
-  intake.require_rows();
-  const detail::Design design = intake.design(options.basis, runtime);
+  const detail::ModelFrame frame(x, nullptr, options.basis, options, runtime);
+  frame.require_rows();
+  const detail::Design design = frame.design(options.basis, runtime);
   const auto sums =
       detail::accumulate<double>(design, design.all(), runtime, detail::About::origin);
   detail::require_weight(sums.weight.hi);

@@ -78,9 +78,9 @@ LeastSquaresFit fit_with_inference(const Data& x, const Data& y, const Options& 
   const std::vector<Source> clusters = key_columns(options.inference.clusters, "the clusters", x);
   Watch watch{std::nullopt, factors};
   watch.keys.insert(watch.keys.end(), clusters.begin(), clusters.end());
-  const Intake intake(x, &y, options.basis, options, runtime, watch);
-  intake.require_rows();
-  Design design = intake.design(options.basis, runtime);
+  const ModelFrame frame(x, &y, options.basis, options, runtime, watch);
+  frame.require_rows();
+  Design design = frame.design(options.basis, runtime);
   design.features().require_no_penalties(x.names);
   if (std::optional<Features> moved = choose_origin(design))
     design = design.with_features(*std::move(moved));
@@ -97,7 +97,7 @@ LeastSquaresFit fit_with_inference(const Data& x, const Data& y, const Options& 
   if (options.inference.errors != Errors::classical)
     set_robust_covariance(design, options.inference, clusters, fit, runtime);
   if (!factors.empty()) present_effects(absorbed, factors, fit, runtime);
-  fit.n_dropped = intake.dropped(runtime);
+  fit.n_dropped = frame.dropped(runtime);
   fit.model.drops_missing = options.missing == Missing::drop;
   fit.report.threads = runtime.threads_used();
   runtime.finish();
@@ -154,9 +154,9 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
   const std::vector<Source> factors = key_columns(options.inference.absorb, "absorb", x);
   const Options reading{.weights = options.weights,
                         .missing = model.drops_missing ? Missing::drop : Missing::raise};
-  const Intake intake(x, &y, basis(), reading, runtime, {std::nullopt, factors});
-  intake.require_rows();
-  Design design = intake.design(design_for(*this, x).features());
+  const ModelFrame frame(x, &y, basis(), reading, runtime, {std::nullopt, factors});
+  frame.require_rows();
+  Design design = frame.design(design_for(*this, x).features());
   if (design.k() != coef.cols())
     refuse("y has ", design.k(), " targets and the fit has ", coef.cols(),
            "; pass those that were fitted");
@@ -179,7 +179,7 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
     const WhitenedRows::Values values = whitened(rows, block, scratch);
     const VecD leverages = whitened.leverages(rows, block, values);
     for (Index i = 0; i < rows.count; ++i) {
-      for (Index t = 0; t < design.k() && block.root().hi[i] > 0; ++t) {
+      for (Index t = 0; t < design.k() && block.root_weights().hi[i] > 0; ++t) {
         const double h = result.leverage(first + i, t) =
             leverages[i] > kUnitLeverage ? 1.0 : leverages[i];
         if (h == 1) continue;

@@ -52,7 +52,7 @@ void fit_at(const SparseJob& job, const SparseRidge& ridge, const std::vector<do
     const SparseRidge::Answer answer =
         ridge.solve(t, lams[t], coef.col(t), kCoefTolerance, most_steps);
     coef.col(t) = answer.coef;
-    level[t] = answer.level;
+    level[t] = answer.mean_response;
     fit.rss.push_back(answer.rss);
     report.error = std::max(report.error, answer.error);
     report.condition = std::max(report.condition, answer.condition);

@@ -61,10 +61,10 @@ ManyCall::ManyCall(const Data& x, const Data& y, const std::vector<Source>& keys
     refuse("lam is ", each.lam,
            ", but standard errors are those of least squares; leave out one of the two");
   // The basis learns from the rows that any target may have.
-  const Intake intake(x, &y, options.basis, options, runtime,
-                      {k_ == 1 ? Indices{0} : Indices(), keys});
-  intake.require_rows();
-  const Design design = intake.design(options.basis, runtime);
+  const ModelFrame frame(x, &y, options.basis, options, runtime,
+                         {k_ == 1 ? Indices{0} : Indices(), keys});
+  frame.require_rows();
+  const Design design = frame.design(options.basis, runtime);
   const Features& features = design.features();
   features.require_no_penalties(x.names);
   m_ = design.m();
@@ -80,7 +80,7 @@ ManyCall::ManyCall(const Data& x, const Data& y, const std::vector<Source>& keys
   for (const Indices& alike :
        apart ? targets_by_gaps(*design.y(), runtime) : std::vector<Indices>(1, first_indices(k_))) {
     const Design whole =
-        apart ? Intake(x, &y, options.basis, options, runtime, {Indices{alike[0]}, keys})
+        apart ? ModelFrame(x, &y, options.basis, options, runtime, {Indices{alike[0]}, keys})
                     .design(features)
               : design;
     const Design dense = whole.densified();
@@ -175,7 +175,7 @@ SmallBatch::SmallBatch(ManyCall& call, const TargetSet& set, Index capacity, boo
       set_(set),
       shift_(MatD::Zero(sums.stride, set.layout.columns())),
       excess_(shift_),
-      doubts_(capacity * set.targets.size()) {
+      shortfalls_(capacity * set.targets.size()) {
   std::fill_n(sums.hi, sums.stride * sums.cols * (extended ? 2 : 1), 0.0);
   scratch_.reserve(set.layout.scratch());
 }
@@ -198,7 +198,7 @@ bool SmallBatch::solve(Index fits) {
   const bool extended = sums.lo != nullptr;
   ManyFits& out = call_.fits_;
   const bool errors = call_.each_.standard_errors;
-  doubted_ = kernels().small.solve(
+  fell_short_ = kernels().small.solve(
       set_.layout.shape(),
       {fits, sums, shift_.data(), excess_.data(), count.data(), scale.data(), places.data(),
        call_.sensitivity_.data(), call_.implied_.data(), call_.implied_.cols(), call_.intercept_,
@@ -208,18 +208,18 @@ bool SmallBatch::solve(Index fits) {
        out.intercept_low.data(), out.count.data(), out.rss.data(), out.r2.data(),
        errors ? out.standard_error.data() : nullptr,
        errors ? out.intercept_standard_error.data() : nullptr},
-      scratch_.data(), doubts_.data());
+      scratch_.data(), shortfalls_.data());
   if (extended || call_.precision() == Precision::standard ||
-      std::all_of(doubts_.begin(), doubts_.begin() + doubted_,
-                  [](const Doubt& doubt) { return doubt.dependent; }))
+      std::all_of(shortfalls_.begin(), shortfalls_.begin() + fell_short_,
+                  [](const Shortfall& shortfall) { return shortfall.dependent; }))
     return false;
   const std::lock_guard lock(call_.mutex_);
   out.report.precision = "extended";
   return true;
 }
 
-// Fits the rows as least_squares or ridge would, and returns the doubt that is left.
-Doubt SmallBatch::refit(const Design& design, Doubt doubt) {
+// Fits the rows as least_squares or ridge would, and returns the shortfall that is left.
+Shortfall SmallBatch::refit(const Design& design, Shortfall shortfall) {
   Runtime runtime(1);
   const std::optional<Features> moved = choose_origin(design);
   const Design about = moved ? design.with_features(*moved) : design;
@@ -238,8 +238,8 @@ Doubt SmallBatch::refit(const Design& design, Doubt doubt) {
   if (lam > 0) fit.r2 = {total > 0 ? 1 - fit.rss[0] / total / total : kNaN};
 
   ManyFits& out = call_.fits_;
-  const Index row = places[doubt.fit];
-  const Index t = set_.targets[doubt.target];
+  const Index row = places[shortfall.fit];
+  const Index t = set_.targets[shortfall.target];
   const bool dependent = !fit.report.dependent.empty();
   const auto answer = [&](double value) { return dependent ? kNaN : value; };
   const bool errors = call_.each_.standard_errors;
@@ -254,37 +254,37 @@ Doubt SmallBatch::refit(const Design& design, Doubt doubt) {
   out.rss(row, t) = answer(fit.rss[0]);
   out.r2(row, t) = answer(fit.r2[0]);
   out.intercept_low(row, t) = 0;
-  if (dependent) return {doubt.fit, doubt.target, 1, 0, 0, true};
+  if (dependent) return {shortfall.fit, shortfall.target, 1, 0, 0, true};
   // Only the rounded raw coefficients are kept, whose terms are as large as the intercept.
   const double spread = rounded.target_spread[0] / std::sqrt(rounded.weight.hi);
   const double rounding =
       spread > 0 ? 4 * kUnitRoundoff * std::abs(fit.intercept[0]) / spread : 0.0;
-  return {doubt.fit,
-          doubt.target,
+  return {shortfall.fit,
+          shortfall.target,
           fit.report.error,
           fit.report.precision == "extended" ? 0.0 : fit.report.rss_error,
-          std::max(rounding, doubt.prediction_error),
+          std::max(rounding, shortfall.prediction_error),
           false};
 }
 
 void SmallBatch::settle(const std::function<std::optional<Design>(Index, const Design&)>& rows_of) {
-  for (Doubt doubt : std::span(doubts_).first(doubted_)) {
+  for (Shortfall shortfall : std::span(shortfalls_).first(fell_short_)) {
     // Far from 0 the raw powers of an input only seem dependent.
-    if (!doubt.dependent || call_.has_origins_) {
-      if (const std::optional<Design> own = rows_of(doubt.fit, set_.whole)) {
+    if (!shortfall.dependent || call_.has_origins_) {
+      if (const std::optional<Design> own = rows_of(shortfall.fit, set_.whole)) {
         call_.runtime_.poll();
-        doubt = refit(own->with_targets({set_.targets[doubt.target]}), doubt);
+        shortfall = refit(own->with_targets({set_.targets[shortfall.target]}), shortfall);
       }
     }
     const std::lock_guard lock(call_.mutex_);
     ManyFits& out = call_.fits_;
-    if (std::isnan(out.rss(places[doubt.fit], set_.targets[doubt.target]))) {
+    if (std::isnan(out.rss(places[shortfall.fit], set_.targets[shortfall.target]))) {
       ++out.n_dependent;
       continue;
     }
-    out.report.error = std::max(out.report.error, doubt.error);
-    out.report.rss_error = std::max(out.report.rss_error, doubt.derived_error);
-    out.report.derived_error = std::max(out.report.derived_error, doubt.prediction_error);
+    out.report.error = std::max(out.report.error, shortfall.error);
+    out.report.rss_error = std::max(out.report.rss_error, shortfall.derived_error);
+    out.report.derived_error = std::max(out.report.derived_error, shortfall.prediction_error);
   }
 }
 

@@ -67,7 +67,7 @@ class SmallBatch {
   /// Gives these fits the shift of the sums.
   void set_shift(const SmallSums& about, Index first, Index length);
   /// Solves the first fits, and writes their results. Returns whether any needs double-double, and
-  /// otherwise leaves the doubts to settle().
+  /// otherwise leaves the shortfalls to settle().
   bool solve(Index fits);
   /// `rows_of` gives the design of one fit from that of all rows, or nothing if that costs too
   /// much.
@@ -82,15 +82,15 @@ class SmallBatch {
   Indices places;
 
  private:
-  Doubt refit(const Design& design, Doubt doubt);
+  Shortfall refit(const Design& design, Shortfall shortfall);
 
   ManyCall& call_;
   const TargetSet& set_;
   Buffer<double> scratch_;
   MatD shift_;
   MatD excess_;
-  std::vector<Doubt> doubts_;
-  Index doubted_ = 0;
+  std::vector<Shortfall> shortfalls_;
+  Index fell_short_ = 0;
 };
 
 }  // namespace gramfit::detail

@@ -28,8 +28,8 @@ Path compute_path(const PathInputs& inputs, const std::vector<double>& lams, Run
     Fit point;
     if (inputs.sums) {
       const Solution solution = solve(job, std::vector<double>(k, lams[l]));
-      set_coefficients(coordinates, solution.precise_coef(), solution.level, solution.moments.mean,
-                       false, point);
+      set_coefficients(coordinates, solution.precise_coef(), solution.mean_response,
+                       solution.moments.mean, false, point);
     } else {
       const MatD loadings =
           factor.col(l).asDiagonal() * spectrum.loadings * spectrum.target_units().asDiagonal();

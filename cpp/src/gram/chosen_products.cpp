@@ -33,10 +33,10 @@ VecDd sum_columns(const Design& design, const Standardisation& standard, bool sq
     const Block& block = at.block;
     design.pack(at.rows, standard, true, at.block);
     add_sizes(design, block, squares, sums);
-    add_transposed_product(design, block, block.root(), sums + count);
+    add_transposed_product(design, block, block.root_weights(), sums + count);
     for (Index t = 0; t < design.k(); ++t)
-      sums[count + design.m() + t] += dot<Dd>(block.target(t), block.root());
-    sums[2 * count] += dot<Dd>(block.root(), block.root());
+      sums[count + design.m() + t] += dot<Dd>(block.target(t), block.root_weights());
+    sums[2 * count] += dot<Dd>(block.root_weights(), block.root_weights());
     sums[2 * count + 1] += block.tally.count;
     sums[2 * count + 2] += block.tally.log_weight;
   });

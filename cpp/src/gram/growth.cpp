@@ -11,9 +11,9 @@ bool has_categories(const Basis& basis) {
 }
 
 Basis with_levels(const Basis& basis, Index inputs, const LevelsByColumn& seen, bool keeps_first) {
-  Teacher teacher(seen);
-  teacher.keeps_first = keeps_first;
-  return learn(basis, inputs, teacher);
+  ColumnStatistics statistics(seen);
+  statistics.keeps_first = keeps_first;
+  return learn(basis, inputs, statistics);
 }
 
 SumsAbout regrown(const SumsAbout& sums, const Basis& basis) {

@@ -59,7 +59,7 @@ class TargetTasks {
          first += depth_) {
       const Rows rows = rows_.slice(first, depth_);
       scratch.features.pack(inputs_, rows, standard_, scratch.block);
-      const Columns root = scratch.block.root();
+      const Columns root = scratch.block.root_weights();
       if (range == 0) {
         double* own = sums + table_size();
         scratch.features.multiply({0, m_}, {0, m_ + 1}, own_, own);

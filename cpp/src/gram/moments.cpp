@@ -47,19 +47,19 @@ std::optional<Moments::Impl::Chunk> Moments::Impl::sum_chunk(const Data& x, cons
   Runtime runtime(options.threads, &options.cancel, &options.progress);
   if (!options.basis.terms().empty())
     refuse("moments take their basis when they are made; leave it out of update");
-  const Intake intake(x, &y, basis, options, runtime);
-  if (intake.x().rows() == 0 && Source(y, "y").rows() == 0) {
+  const ModelFrame frame(x, &y, basis, options, runtime);
+  if (frame.x().rows() == 0 && Source(y, "y").rows() == 0) {
     runtime.finish();
     return std::nullopt;
   }
-  if (!intake.emptied() && !layout) intake.require_rows();
-  Teacher teacher(intake.x(), intake.weights(), runtime);
-  teacher.keeps_first = true;
+  if (!frame.emptied() && !layout) frame.require_rows();
+  ColumnStatistics statistics(frame.x(), frame.weights(), runtime);
+  statistics.keeps_first = true;
   Features features =
-      layout ? Features(*layout) : Features(learn(basis, intake.x().cols(), teacher), intake.x());
-  Design design = intake.design(features);
+      layout ? Features(*layout) : Features(learn(basis, frame.x().cols(), statistics), frame.x());
+  Design design = frame.design(features);
   if (layout && grows)
-    design = intake.design(features.regrown(learn(basis, layout->inputs, teacher)));
+    design = frame.design(features.regrown(learn(basis, layout->inputs, statistics)));
   if (layout && design.k() != targets) {
     refuse("y has ", design.k(), " targets and the moments have ", targets,
            "; pass the same targets as before");
@@ -79,8 +79,8 @@ std::optional<Moments::Impl::Chunk> Moments::Impl::sum_chunk(const Data& x, cons
   runtime.finish();
   return Chunk{
       {design.features(), std::move(sums)},
-      options.missing == Missing::drop ? std::optional(intake.dropped(runtime)) : std::nullopt,
-      teacher.seen(),
+      options.missing == Missing::drop ? std::optional(frame.dropped(runtime)) : std::nullopt,
+      statistics.seen(),
       basis.terms().empty() ? Names() : x.names};
 }
 

@@ -34,7 +34,8 @@ class alignas(kCacheLine) PanelBlock {
       in.data += part.first * in.col_stride;
       in.cols = part.count;
       to_panels<Stored>(in, standard.shift.size() > 0 ? standard.shift.data() + column : nullptr,
-                        design.weights() ? block.root().hi : nullptr, {out, stride, column});
+                        design.weights() ? block.root_weights().hi : nullptr,
+                        {out, stride, column});
     };
     const auto from_block = [&](Index first, Index end) {
       Strided in = strided(block.values().block(0, first, depth_, end - first));

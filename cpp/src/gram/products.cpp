@@ -19,7 +19,7 @@ void add_tail(const Block& block, const PanelBlock<Scalar>& panels, Index k, T* 
     if (direct.count == 0) return;
     const ProductLayout at{0, k};
     kernels().vectors.add_panel_sums(panels.from(block.dense + direct.first), direct.count,
-                                     panels.depth(), block.root().hi,
+                                     panels.depth(), block.root_weights().hi,
                                      tail + at.square(direct.first), tail + at.sum(direct.first));
   }
 }

@@ -43,7 +43,7 @@ void add_tail(const Block& block, Index k, T* tail, Span skipped = {}) {
   for (Index t = 0; t <= k; ++t) {
     if (t == skipped.first) t += skipped.count;
     if (t < k) tail[at.square(t)] += dot<T>(block.target(t), block.target(t));
-    tail[at.sum(t)] += dot<T>(block.target(t), block.root());
+    tail[at.sum(t)] += dot<T>(block.target(t), block.root_weights());
   }
   tail[at.count()] += block.tally.count;
   tail[at.log_weight()] += block.tally.log_weight;

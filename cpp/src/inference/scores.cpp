@@ -40,7 +40,7 @@ MatD present_scores(const WhitenedRows& whitened, Rows rows, Block& block,
         values_of(q).topRows(rows.count);
   Index kept = 0;
   for (Index i = 0; i < rows.count; ++i) {
-    if (block.root().hi[i] != 0 && kept++ != i) scores.row(kept - 1) = scores.row(i);
+    if (block.root_weights().hi[i] != 0 && kept++ != i) scores.row(kept - 1) = scores.row(i);
   }
   if (kept < rows.count) scores = MatD(scores.topRows(kept));
   return scores;

@@ -45,12 +45,12 @@ WhitenedRows::WhitenedRows(const LeastSquaresFit& fit, const Design& design, Run
                                                : 0.0) {
   const Index m = design.m();
   const Index k = design.k();
-  standard_.shift << map(fit.model.anchor), map(fit.model.level);
+  standard_.shift << map(fit.model.anchor), map(fit.model.mean_response);
   standard_.shift = design.shift_near(standard_.shift);
   MatDd fitted = MatDd::Zero(m + 1, k);
   if (fit.model.predictions.high.size() > 0) {
     fitted = values_of(fit, fit.model.predictions, k);
-    fitted.row(m) -= map(fit.model.level).transpose().cast<Dd>();
+    fitted.row(m) -= map(fit.model.mean_response).transpose().cast<Dd>();
   } else {
     fitted.topRows(m) = map(fit.coef).cast<Dd>();
   }
@@ -85,7 +85,7 @@ VecD WhitenedRows::leverages(Rows rows, const Block& block, const Values& values
   for (Index i = 0; i < rows.count && absorbed != nullptr; ++i) {
     const double level =
         absorbed->level_weights[0][std::max(0, absorbed->factors[0].of_row[rows[i]])];
-    result[i] += std::pow(block.root().hi[i], 2) * (1 / level - constant_square_);
+    result[i] += std::pow(block.root_weights().hi[i], 2) * (1 / level - constant_square_);
   }
   return result;
 }

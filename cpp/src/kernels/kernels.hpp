@@ -293,7 +293,7 @@ struct WindowRuns {
 };
 
 /// A fit whose answer is not surely within the contract.
-struct Doubt {
+struct Shortfall {
   Index fit;
   Index target;
   double error;          // Of the coefficients. It is 1 if the fit was left as NaN.
@@ -317,7 +317,7 @@ struct SmallSystems {
   bool intercept;
   double lam;
   double fewest_rows;
-  // What the sums are good to, and the errors above which there is a doubt.
+  // What the sums are good to, and the errors above which there is a shortfall.
   double noise;
   double tolerance;
   double derived_tolerance;
@@ -346,9 +346,9 @@ struct SmallKernels {
               double* scratch, Pair* out);
   void (*scan)(const SmallShape& shape, const WindowRuns& runs, double* scratch,
                const Columns& out);
-  /// Returns the number of doubts, for which there must be room for one of each fit and target.
+  /// Returns the number of shortfalls, for which there must be room for one of each fit and target.
   Index (*solve)(const SmallShape& shape, const SmallSystems& systems, const SmallResults& results,
-                 double* scratch, Doubt* doubts);
+                 double* scratch, Shortfall* shortfalls);
 };
 
 struct Kernels {

@@ -31,8 +31,8 @@ class LaneSolver {
              double* scratch)
       : shape_(shape), in_(systems), out_(results), scratch_(reinterpret_cast<V*>(scratch)) {}
 
-  GRAMFIT_INLINE Index run(Doubt* doubts) {
-    Doubt* next = doubts;
+  GRAMFIT_INLINE Index run(Shortfall* shortfalls) {
+    Shortfall* next = shortfalls;
     for (first_ = 0; first_ < in_.fits; first_ += kLanes) {
       centre();
       factor();
@@ -40,7 +40,7 @@ class LaneSolver {
       if (out_.standard_error != nullptr) find_variances();
       for (Index t = 0; t < shape_.k; ++t) next = solve(t, next);
     }
-    return next - doubts;
+    return next - shortfalls;
   }
 
  private:
@@ -195,7 +195,7 @@ class LaneSolver {
     for (int lane = 0; lane < kLanes; ++lane) to[places[lane] * width + column] = values[lane];
   }
 
-  GRAMFIT_INLINE Doubt* solve(Index t, Doubt* doubts) {
+  GRAMFIT_INLINE Shortfall* solve(Index t, Shortfall* shortfalls) {
     const Index base = pairs() + m() + 1 + t * (m() + 2);
     const V sum = entry(base + m());
     const V square = entry(base + m() + 1);
@@ -286,7 +286,7 @@ class LaneSolver {
         return part > 0 ? part < whole ? part / whole : 1.0 : 0.0;
       };
       const bool has_answer = answered[lane] != 0;
-      *doubts++ = {
+      *shortfalls++ = {
           first_ + lane,
           t,
           has_answer ? __builtin_sqrt(relative(error[lane], reference[lane])) : 1.0,
@@ -295,7 +295,7 @@ class LaneSolver {
                      : 0.0,
           dependent_[lane] != 0};
     }
-    return doubts;
+    return shortfalls;
   }
 
   const SmallShape shape_;
@@ -323,20 +323,21 @@ class LaneSolver {
 
 template <int Fixed = kMostUnrolled>
 Index solve_in_double(const SmallShape& shape, const SmallSystems& systems,
-                      const SmallResults& results, double* scratch, Doubt* doubts) {
+                      const SmallResults& results, double* scratch, Shortfall* shortfalls) {
   if constexpr (Fixed > 0) {
     if (shape.m != Fixed)
-      return solve_in_double<Fixed - 1>(shape, systems, results, scratch, doubts);
+      return solve_in_double<Fixed - 1>(shape, systems, results, scratch, shortfalls);
   }
-  return LaneSolver<Vec, Fixed>(shape, systems, results, scratch).run(doubts);
+  return LaneSolver<Vec, Fixed>(shape, systems, results, scratch).run(shortfalls);
 }
 
 }  // namespace
 
 Index solve_small(const SmallShape& shape, const SmallSystems& systems, const SmallResults& results,
-                  double* scratch, Doubt* doubts) {
-  if (systems.sums.lo == nullptr) return solve_in_double(shape, systems, results, scratch, doubts);
-  return LaneSolver<Wide, 0>(shape, systems, results, scratch).run(doubts);
+                  double* scratch, Shortfall* shortfalls) {
+  if (systems.sums.lo == nullptr)
+    return solve_in_double(shape, systems, results, scratch, shortfalls);
+  return LaneSolver<Wide, 0>(shape, systems, results, scratch).run(shortfalls);
 }
 
 }  // namespace gramfit::detail::GRAMFIT_ISA

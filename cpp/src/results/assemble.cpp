@@ -41,14 +41,14 @@ void take_coefficients(Solution& solution, Fit& fit) {
   fit.coef = std::move(solution.coef);
   const VecDd& mean = solution.moments.mean;
   VecD at_anchor = VecD::Zero(fit.coef.cols());
-  VecD rest = low_parts(solution.level);
+  VecD rest = low_parts(solution.mean_response);
   for (Index j = 0; j < fit.coef.rows(); ++j) {
     at_anchor += map(fit.coef).row(j).transpose() * mean[j].hi;
     rest -= map(fit.coef).row(j).transpose() * mean[j].lo;
   }
   fit.model.anchor = to_vector(mean.head(fit.coef.rows()).cast<double>());
-  fit.model.level = to_vector(solution.level.cast<double>() + rest);
-  fit.intercept = to_vector(solution.level.cast<double>() - at_anchor + rest);
+  fit.model.mean_response = to_vector(solution.mean_response.cast<double>() + rest);
+  fit.intercept = to_vector(solution.mean_response.cast<double>() - at_anchor + rest);
   require_in_range(map(fit.intercept).allFinite());  // Any coefficient that is not would show here.
 }
 
@@ -62,11 +62,11 @@ void set_coefficients(const Coordinates& coordinates, const MatDd& coef, const V
   require_in_range(map(fit.coef).allFinite() && map(fit.intercept).allFinite());
   Model& model = fit.model;
   model.anchor = to_vector(coordinates.block_point(mean).head(coef.rows()).cast<double>());
-  model.level.resize(coef.cols());
+  model.mean_response.resize(coef.cols());
   for (Index k = 0; k < coef.cols(); ++k) {
     double rest = level[k].lo;
     for (Index j = 0; j < coef.rows(); ++j) rest -= coef(j, k).hi * mean[j].lo;
-    model.level[k] = level[k].hi + rest;
+    model.mean_response[k] = level[k].hi + rest;
   }
   model.predictions = low_parts || !coordinates.raw()
                           ? row_functions(coordinates, coef, level, mean, low_parts)
@@ -103,10 +103,10 @@ void set_null(const Coordinates& coordinates, const NullSpace& null, Indices cou
 }
 
 void present(const Problem& problem, Solution& solution, const Runtime& runtime, Fit& fit) {
-  if (solution.bulk && !solution.needs_low_parts) {
+  if (solution.in_double && !solution.needs_low_parts) {
     take_coefficients(solution, fit);
   } else {
-    set_coefficients(problem.coordinates, solution.precise_coef(), solution.level,
+    set_coefficients(problem.coordinates, solution.precise_coef(), solution.mean_response,
                      solution.moments.mean, solution.needs_low_parts, fit);
   }
   fit.rss = to_vector(solution.residual_norm.cwiseAbs2());

@@ -82,7 +82,7 @@ Matrix GaussianFit::predict_std(const Data& x, Band band, const Options& options
       add_unseen_variance(*this, term, design.unseen_squares(term, at.rows, at.block), spread);
     for (Index t = 0; t < coef.cols(); ++t) {
       const double noise = std::sqrt(noise_var[t]) * (band == Band::observation ? 1 : 0);
-      const double rest = hypotenuse(covariance.level_deviation(t), noise);
+      const double rest = hypotenuse(covariance.mean_deviation(t), noise);
       for (Index i = 0; i < spread.rows(); ++i) {
         out(at.rows.first + i, t) =
             spread(i, t) == kInfinity ? kInfinity : hypotenuse(spread(i, t), rest);

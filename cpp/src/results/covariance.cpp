@@ -101,7 +101,7 @@ MatD Covariance::intercept_sources(Index target) const {
   return result;
 }
 
-double Covariance::level_deviation(Index target) const {
+double Covariance::mean_deviation(Index target) const {
   return fit_.model.has_intercept
              ? std::sqrt(fit_.noise_var[target]) / std::sqrt(stored_.total_weight)
              : 0.0;

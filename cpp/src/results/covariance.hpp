@@ -28,7 +28,7 @@ class Covariance {
   /// How the intercept moves with the sources, 1 × sources. Its own noise comes on top.
   [[nodiscard]] MatD intercept_sources(Index target) const;
   /// The standard deviation of the fitted value at the mean of φ.
-  [[nodiscard]] double level_deviation(Index target) const;
+  [[nodiscard]] double mean_deviation(Index target) const;
   /// Of each coefficient, M × K.
   [[nodiscard]] MatD deviations() const;
 

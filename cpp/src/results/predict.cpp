@@ -28,7 +28,7 @@ void require_covariance(const GaussianFit& fit) {
 Design design_for(const Fit& fit, const Data& x) {
   Design design(Source(x, "X"), Features(fit.model.layout));
   if (fit.coef.rows() != design.m() || std::ssize(fit.model.anchor) != design.m() ||
-      std::ssize(fit.model.level) != fit.coef.cols() || fit.coef.cols() == 0) {
+      std::ssize(fit.model.mean_response) != fit.coef.cols() || fit.coef.cols() == 0) {
     refuse("the fit has ", fit.coef.rows(), " x ", fit.coef.cols(), " coefficients for ",
            design.m(), " features; use a fit as an estimator returned it");
   }
@@ -151,7 +151,7 @@ void Fit::predict_into(const Data& x, std::span<double> out, const Options& opti
   std::optional<BlockMultiplier> multiplier;
   if (stored || k > 1 || m < kernels().lanes || !design.in_place(design.all(), standard)) {
     MatDd values(m + 1, k);
-    values << map(coef).cast<Dd>(), map(model.level).transpose().cast<Dd>();
+    values << map(coef).cast<Dd>(), map(model.mean_response).transpose().cast<Dd>();
     multiplier.emplace(multiplier_of(
         *this, design, stored ? values_of(*this, model.predictions, k) : values, extended));
   }
@@ -174,7 +174,7 @@ void Fit::predict_into(const Data& x, std::span<double> out, const Options& opti
       }
     } else {
       kernels().vectors.row_dots(design.in_place(at.rows, standard).value(), model.anchor.data(),
-                                 coef.data(), model.level[0], to);
+                                 coef.data(), model.mean_response[0], to);
     }
     if (check.drops() || !all_finite(to, at.rows.count * k))
       check(at, to, k, [&](Index i) { return all_finite(to + i * k, k); });
@@ -194,9 +194,9 @@ std::vector<std::string> Fit::feature_names(std::vector<std::string> input_names
 
 Matrix Basis::operator()(const Data& x, const std::function<bool()>& cancel) const {
   Runtime runtime(1, &cancel);
-  const Intake intake(x, nullptr, *this, {}, runtime);
-  intake.require_rows();
-  const Design design = intake.design(*this, runtime).densified();
+  const ModelFrame frame(x, nullptr, *this, {}, runtime);
+  frame.require_rows();
+  const Design design = frame.design(*this, runtime).densified();
   Matrix phi(design.all().count, design.m());
   Block block;
   for (Index first = 0; first < phi.rows(); first += design.block_rows()) {

@@ -51,7 +51,7 @@ Draws draw(const GaussianFit& fit, Index n, std::uint64_t seed, const Options& o
         for (Index j = 0; j < fit.coef.rows(); ++j)
           draws.coefs(first + i, j * k + t) = fit.coef(j, t) + moves(i, j);
         draws.intercepts(first + i, t) = fit.intercept[t] +
-                                         covariance.level_deviation(t) * z(i, sources) +
+                                         covariance.mean_deviation(t) * z(i, sources) +
                                          z.row(i).head(sources).dot(with_intercept.row(0));
       }
     }
@@ -108,7 +108,7 @@ std::vector<double> GaussianFit::intercept_standard_error(const Options& options
   for (Index t = 0; t < coef.cols(); ++t) {
     result[t] =
         uncertainty.intercept_defined
-            ? hypotenuse(safe_norm(covariance.intercept_sources(t)), covariance.level_deviation(t))
+            ? hypotenuse(safe_norm(covariance.intercept_sources(t)), covariance.mean_deviation(t))
             : kNaN;
   }
   return result;

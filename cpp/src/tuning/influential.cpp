@@ -14,7 +14,7 @@ VecDd centred_row(const Design& design, const RowCoordinates& coordinates, Index
   Block block;
   design.pack({row, 1}, coordinates.standard(), true, block);
   const auto first = [](const Columns& column) { return Dd(*column.hi, *column.lo); };
-  const Dd root = first(block.root());
+  const Dd root = first(block.root_weights());
   VecDd features = VecDd::Zero(design.m());
   for_each_value(design, block, 0, [&](Index j, Dd value) { features[j] = value; });
   VecDd z(design.m() + design.k() + 1);

@@ -71,12 +71,13 @@ class FoldScorer {
       error_ = std::max(error_, answer.error);
       coef = std::move(answer.coef);
       for (Index j = 0; j < m; ++j) {
-        if (ridge.mean()[j].hi != 0) answer.level -= ridge.mean()[j] * coef[j];
+        if (ridge.mean()[j].hi != 0) answer.mean_response -= ridge.mean()[j] * coef[j];
       }
-      const double squares = measure_residual(held_out.with_targets({t}), {}, coef,
-                                              VecDd::Constant(1, answer.level), true, runtime_)
-                                 .rss[0]
-                                 .hi;
+      const double squares =
+          measure_residual(held_out.with_targets({t}), {}, coef,
+                           VecDd::Constant(1, answer.mean_response), true, runtime_)
+              .rss[0]
+              .hi;
       // A constant target has an R² of 0, unless it is predicted exactly.
       errors[t] += !by_r2_ || squares == 0 ? squares
                    : spread[m + t] == 0    ? 1.0

@@ -152,7 +152,8 @@ class Scorer {
     const Dd offset = coordinates_.target_offset(k);
     const Pair rest{offset.hi, offset.lo};
     const Pair one{1, 0};
-    if (rest.hi != 0) kernels().vectors.subtract_combination(block.root(), &rest, block.target(k));
+    if (rest.hi != 0)
+      kernels().vectors.subtract_combination(block.root_weights(), &rest, block.target(k));
     if (table_) return multipliers_[k](block, scratch.product);
     if (extended_)
       kernels().vectors.subtract_combination(columns(u, r_ + k), &one, block.target(k));
@@ -168,7 +169,7 @@ class Scorer {
 
     // 1 less the intercept's part of the leverage. Infinity takes a row out of the sums below.
     double* room = scratch.room.reserve(block.z.rows);
-    const double* root = block.root().hi;
+    const double* root = block.root_weights().hi;
     const double* greatest = columns(leverages, count_).hi;
     const double* cancelled = table_ ? columns(leverages, count_ + 1).hi : greatest;
     const double per_weight = problem_.intercept ? 1 / spectrum_.moments.weight.hi : 0.0;

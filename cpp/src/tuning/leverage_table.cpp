@@ -60,7 +60,7 @@ Columns LeverageTable::operator()(const Block& block, Scratch& scratch) const {
   for (Index i = 0; i < band.rows; ++i) {
     for (Index r = 0; r < band.count; ++r) row[r] = band.hi[i * band.stride + r];
     for (Index j = 0; j < block.dense; ++j) row[band.count + j] = columns(block.z, j).hi[i];
-    row[width_ - 1] = block.root().hi[i];
+    row[width_ - 1] = block.root_weights().hi[i];
     for (Index a = 0; a < width_; ++a) {
       const double value = row[a];
       for (Index b = a; b < width_; ++b) *next++ = value * row[b];

@@ -23,9 +23,9 @@ constexpr double kExtendedNullNoise = 1e-13;
 
 }  // namespace
 
-ActiveSet::ActiveSet(Loss& loss, VecDd start, Anchor anchor)
+ActiveSet::ActiveSet(Loss& loss, VecDd start, ExpansionPoint expansion)
     : loss_(&loss),
-      anchor_(std::move(anchor)),
+      expansion_(std::move(expansion)),
       x_(std::move(start)),
       state_(loss.m(), State::held),
       factor_(loss.extended()) {}
@@ -85,7 +85,7 @@ ActiveSet::Piece ActiveSet::piece_of(Index j, bool up) const {
 }
 
 Dd ActiveSet::downhill(Index j) const {
-  const Dd loss = loss_->place[j] >= 0 ? gradient_[j] : anchor_.gradient[j];
+  const Dd loss = loss_->place[j] >= 0 ? gradient_[j] : expansion_.gradient[j];
   if (penalty_gradient_.size() > 0) return loss - penalty_gradient_[j];
   return costs_.diagonal[j].hi == 0 || x_[j].hi == 0 ? loss : loss - costs_.diagonal[j] * x_[j];
 }
@@ -99,7 +99,7 @@ double ActiveSet::gain(Index j, bool up) const {
 // A slope below this is not worth following, since it is within the noise.
 double ActiveSet::tolerance(Index j) const {
   const double data =
-      anchor_.gradient_noise + loss_->noise * distance_ + kExtendedNoise * data_magnitude_;
+      expansion_.gradient_noise + loss_->noise * distance_ + kExtendedNoise * data_magnitude_;
   const double penalty =
       costs_.matrix.empty() ? costs_.diagonal[j].hi * std::abs(x_[j].hi) : size_[j] * magnitude_;
   return (loss_->spread[j] * data + kExtendedNoise * penalty) / 4;
@@ -116,7 +116,7 @@ VecDd ActiveSet::hessian_column(Index j, const Indices& rows) const {
   return column;
 }
 
-// The gradient is always taken afresh from the anchor, so that errors do not pile up.
+// The gradient is always taken afresh from the expansion point, so that errors do not pile up.
 void ActiveSet::update_gradient() {
   const Indices& known = loss_->known;
   const Index count = std::ssize(known);
@@ -124,7 +124,7 @@ void ActiveSet::update_gradient() {
   VecD moved = VecD::Zero(count);
   std::vector<Pair> steps(count);
   for (Index c = 0; c < count; ++c) {
-    const Dd step = x_[known[c]] - anchor_.point[known[c]];
+    const Dd step = x_[known[c]] - expansion_.point[known[c]];
     steps[c] = {step.hi, step.lo};
     moved[c] = step.hi * loss_->spread[known[c]];
   }
@@ -136,7 +136,8 @@ void ActiveSet::update_gradient() {
                                            &steps[start], sum.block(0, 0, count, 1));
   }
   gradient_.resize(x_.size());
-  for (Index c = 0; c < count; ++c) gradient_[known[c]] = anchor_.gradient[known[c]] + sum.get(c);
+  for (Index c = 0; c < count; ++c)
+    gradient_[known[c]] = expansion_.gradient[known[c]] + sum.get(c);
   penalty_gradient_ = costs_.matrix.empty() ? VecDd() : VecDd(times(costs_.matrix, x_));
   distance_ = safe_norm(moved);
   magnitude_ = safe_norm(x_.cast<double>().cwiseProduct(size_));
@@ -315,10 +316,10 @@ std::pair<Dd, double> ActiveSet::change() const {
   Dd rss;
   double squares = 0;
   for (const Index j : loss_->known) {
-    const Dd step = x_[j] - anchor_.point[j];
+    const Dd step = x_[j] - expansion_.point[j];
     if (step.hi == 0) continue;
-    rss -= step * (anchor_.gradient[j] + gradient_[j]);
-    squares += step.hi * (anchor_.gradient[j] - gradient_[j]).hi;
+    rss -= step * (expansion_.gradient[j] + gradient_[j]);
+    squares += step.hi * (expansion_.gradient[j] - gradient_[j]).hi;
   }
   return {rss, std::sqrt(std::abs(squares) + loss_->noise * distance_ * distance_)};
 }
@@ -346,7 +347,7 @@ ActiveSet::Sensitivity ActiveSet::sensitivity() {
   }
   Sensitivity result = *response_;
   // Errors in r reach the solution through the root of the inverse only.
-  const double residual = anchor_.residual_noise / std::sqrt(std::max(1.0, result.inverse_norm));
+  const double residual = expansion_.residual_noise / std::sqrt(std::max(1.0, result.inverse_norm));
   const auto include = [&](Index j, double unmet) {
     if (size_[j] == 0) return;
     const double noise = 4 * tolerance(j) + loss_->spread[j] * residual;
@@ -382,7 +383,8 @@ ActiveSet::Rays ActiveSet::flat_rays(const Indices& tied, const Indices& resting
   ActiveSet cone = *this;
   Costs& costs = cone.costs_;
   cone.x_.setZero();
-  cone.anchor_ = {.point = VecDd::Zero(m), .gradient = VecDd::Zero(m), .rss = {}, .level = {}};
+  cone.expansion_ = {
+      .point = VecDd::Zero(m), .gradient = VecDd::Zero(m), .rss = {}, .mean_response = {}};
   costs.lower.setZero();
   costs.upper.setZero();
   costs.below.setZero();

@@ -34,17 +34,17 @@ class ActiveSet {
     double trace = 0;  // Of the inverse.
   };
 
-  /// The loss must outlive this object. `start` may differ from the anchor's point only in features
-  /// that the loss knows, and only those ever move.
-  ActiveSet(Loss& loss, VecDd start, Anchor anchor);
+  /// The loss must outlive this object. `start` may differ from the expansion point only in
+  /// features that the loss knows, and only those ever move.
+  ActiveSet(Loss& loss, VecDd start, ExpansionPoint expansion);
 
   /// Keeps what it can of the present face.
   void set_costs(Costs costs);
-  void set_anchor(Anchor anchor) { anchor_ = std::move(anchor); }
+  void expand_about(ExpansionPoint expansion) { expansion_ = std::move(expansion); }
   void minimise();
 
   [[nodiscard]] const VecDd& x() const { return x_; }
-  [[nodiscard]] const Anchor& anchor() const { return anchor_; }
+  [[nodiscard]] const ExpansionPoint& expansion() const { return expansion_; }
   [[nodiscard]] const Indices& free() const { return free_; }
   /// The root of a feature's entry on the diagonal of the Hessian.
   [[nodiscard]] double size(Index j) const { return size_[j]; }
@@ -54,11 +54,11 @@ class ActiveSet {
   /// Minus the derivative of the quadratic part.
   [[nodiscard]] Dd downhill(Index j) const;
   /// How steeply the objective falls as a held coefficient moves, or −∞ if it cannot. For a feature
-  /// that the loss does not know, the loss's part is that of the anchor.
+  /// that the loss does not know, the loss's part is that of the expansion point.
   [[nodiscard]] double violation(Index j) const { return std::max(gain(j, true), gain(j, false)); }
-  /// How far the point is from the anchor's, as the errors of the Gram matrix see it.
+  /// How far the point is from the expansion point, as the errors of the Gram matrix see it.
   [[nodiscard]] double distance() const { return distance_; }
-  /// The change from the anchor in the rss, and the norm of that in the fitted values.
+  /// The change from the expansion point in the rss, and the norm of that in the fitted values.
   [[nodiscard]] std::pair<Dd, double> change() const;
   /// The nearer end of the piece of the free coefficient at this position.
   [[nodiscard]] double nearest_end(Index position) const;
@@ -102,7 +102,7 @@ class ActiveSet {
 
   Loss* loss_;
   Costs costs_;
-  Anchor anchor_;
+  ExpansionPoint expansion_;
   VecDd x_;
   VecD size_;
   VecDd gradient_;          // The loss's. Only its known features are kept up to date.

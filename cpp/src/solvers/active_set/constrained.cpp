@@ -43,9 +43,9 @@ void ConstrainedSolver::start_from(const VecDd& coef) {
   for (Index j = 0; j < x.size(); ++j)
     x[j] = scaled(scaled(coef[j], loss_.moments.unit[j]), 1 / unit());
   exact_ = loss_.extended();
-  Anchor anchor =
-      loss_.partial() ? loss_.measure(target_, x, exact_) : loss_.anchor_of_sums(target_);
-  set_.emplace(loss_, std::move(x), std::move(anchor));
+  ExpansionPoint expansion =
+      loss_.partial() ? loss_.measure(target_, x, exact_) : loss_.expansion_at_zero(target_);
+  set_.emplace(loss_, std::move(x), std::move(expansion));
 }
 
 Costs ConstrainedSolver::costs_at(double lam) const {
@@ -82,7 +82,7 @@ Costs ConstrainedSolver::costs_at(double lam) const {
   return costs;
 }
 
-// A feature's slope has moved from the anchor's by at most its norm times that of the fitted
+// A feature's slope has moved since the expansion point by at most its norm times that of the fitted
 // values.
 ConstrainedSolver::Outside ConstrainedSolver::look_outside(double noise) const {
   const double drift = set_->change().second;
@@ -97,7 +97,7 @@ ConstrainedSolver::Outside ConstrainedSolver::look_outside(double noise) const {
 }
 
 // Includes the steepest features, among them some that are not steep enough yet but will be next.
-void ConstrainedSolver::widen(Index violators) {
+void ConstrainedSolver::include_steepest(Index violators) {
   std::vector<std::pair<double, Index>> ranked;
   for (Index j = 0; j < loss_.m(); ++j) {
     if (loss_.place[j] < 0 && set_->size(j) > 0 && set_->violation(j) > -kInfinity)
@@ -114,7 +114,7 @@ void ConstrainedSolver::widen(Index violators) {
 
 void ConstrainedSolver::refine(bool exact) {
   exact_ = exact || loss_.extended();
-  set_->set_anchor(loss_.measure(target_, set_->x(), exact_));
+  set_->expand_about(loss_.measure(target_, set_->x(), exact_));
   fresh_ = true;
 }
 
@@ -123,14 +123,14 @@ Index ConstrainedSolver::settle(Goal goal) {
   for (;;) {
     set_->minimise();
     if (!loss_.partial()) return 0;
-    const Anchor& anchor = set_->anchor();
-    Outside outside = look_outside(anchor.gradient_noise + anchor.residual_noise);
+    const ExpansionPoint& expansion = set_->expansion();
+    Outside outside = look_outside(expansion.gradient_noise + expansion.residual_noise);
     std::erase_if(outside.violators, [&](Index j) { return set_->size(j) == 0; });
     if (outside.violators.empty() && outside.doubtful.empty()) return 0;
     if (!fresh_) {
       refine(false);
     } else if (!outside.violators.empty()) {
-      widen(std::ssize(outside.violators));
+      include_steepest(std::ssize(outside.violators));
       fresh_ = false;
     } else if (goal == Goal::fit && !exact_ && loss_.may_revisit()) {
       refine(true);
@@ -146,8 +146,8 @@ Index ConstrainedSolver::settle(Goal goal) {
 
 void ConstrainedSolver::judge_rss(double lam, const ActiveSet::Sensitivity& sensitivity,
                                   Optimum& optimum) {
-  const double rss = (set_->anchor().rss + set_->change().first).hi;
-  double noise = set_->anchor().rss_noise + loss_.noise * std::pow(set_->distance(), 2);
+  const double rss = (set_->expansion().rss + set_->change().first).hi;
+  double noise = set_->expansion().rss_noise + loss_.noise * std::pow(set_->distance(), 2);
   // Under a penalty the rss is not at its own minimum, so it feels the solution's error at once.
   if (lam > 0) noise += 2 * std::sqrt(std::max(0.0, rss) * sensitivity.trace) * sensitivity.noise;
   const double negligible = std::pow(kNoResidual * loss_.norm[loss_.m() + target_], 2);
@@ -163,9 +163,9 @@ void ConstrainedSolver::judge_rss(double lam, const ActiveSet::Sensitivity& sens
 
 void ConstrainedSolver::judge_ties(const ActiveSet::Sensitivity& sensitivity, Optimum& optimum,
                                    bool& in_doubt) {
-  const Anchor& anchor = set_->anchor();
+  const ExpansionPoint& expansion = set_->expansion();
   const double noise = kErrorMargin * (sensitivity.noise * (1 + std::sqrt(sensitivity.trace)) +
-                                       anchor.gradient_noise + anchor.residual_noise);
+                                       expansion.gradient_noise + expansion.residual_noise);
   in_doubt = in_doubt || !set_->ties(noise).empty();
   // Features that differ only by the rounding of their inputs tie to within that.
   double rounding = 0;
@@ -230,7 +230,7 @@ Optimum ConstrainedSolver::judge(double lam, Goal goal, bool& in_doubt) {
       (loss_.noise + (loss_.extended() ? 0.0 : std::pow(64 * kUnitRoundoff * rounding, 2))) *
       sensitivity.inverse_norm;
 
-  Optimum optimum{VecDd(m), set_->anchor().level, 0, size * unit(), true, {}};
+  Optimum optimum{VecDd(m), set_->expansion().mean_response, 0, size * unit(), true, {}};
   for (Index j = 0; j < m; ++j) {
     optimum.coef[j] = scaled(scaled(x[j], unit()), 1 / loss_.moments.unit[j]);
     if (x[j].hi != 0) optimum.intercept -= optimum.coef[j] * loss_.moments.mean[j];
@@ -303,14 +303,14 @@ Solution solution_of(const Loss& loss, const std::vector<Optimum>& optima) {
   solution.moments = loss.moments;
   solution.coef = Matrix(loss.m(), k);
   solution.coef_low = Matrix(loss.m(), k);
-  solution.level.resize(k);
+  solution.mean_response.resize(k);
   solution.residual_norm.resize(k);
   Report& report = solution.report;
   for (Index t = 0; t < k; ++t) {
     const Optimum& optimum = optima[t];
     map(solution.coef).col(t) = optimum.coef.cast<double>();
     map(solution.coef_low).col(t) = low_parts(optimum.coef);
-    solution.level[t] =
+    solution.mean_response[t] =
         optimum.intercept + optimum.coef.cwiseProduct(loss.moments.mean.head(loss.m())).sum();
     solution.residual_norm[t] = optimum.residual_norm;
     solution.note_terms(optimum.term_size, loss.moments.target_spread[t]);

@@ -44,7 +44,7 @@ class ConstrainedSolver {
   [[nodiscard]] Costs costs_at(double lam) const;
   [[nodiscard]] Outside look_outside(double noise) const;
   void start_from(const VecDd& coef);
-  void widen(Index violators);
+  void include_steepest(Index violators);
   void refine(bool exact);
   Index settle(Goal goal);
   Optimum judge(double lam, Goal goal, bool& in_doubt);
@@ -57,7 +57,7 @@ class ConstrainedSolver {
   std::optional<ActiveSet> set_;
   double greatest_slope_ = 0;
   double last_lam_ = kInfinity;
-  bool exact_ = false;  // The anchor is in double-double.
+  bool exact_ = false;  // The expansion point is in double-double.
   bool fresh_ = false;  // It was measured at a minimum with the present costs and features.
   double contraction_ = 0;
   Indices resting_;  // The positions of free coefficients that were put on the end of their piece.

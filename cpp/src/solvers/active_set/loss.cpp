@@ -125,12 +125,12 @@ void Loss::extend() {
   if (!known.empty()) include(std::exchange(known, {}));
 }
 
-Anchor Loss::anchor_of_sums(Index target) const {
+ExpansionPoint Loss::expansion_at_zero(Index target) const {
   const double size = norm[m() + target];
   return {.point = VecDd::Zero(m()),
           .gradient = xy_.col(target),
           .rss = yy_[target],
-          .level = moments.mean[m() + target],
+          .mean_response = moments.mean[m() + target],
           .gradient_noise = noise * size * ErrorModel::discount(moments.count),
           .rss_noise = noise * size * size};
 }
@@ -151,7 +151,7 @@ Residual Loss::residual_on(const Design& other, Index target, const MatDd& x, bo
   return residual;
 }
 
-Anchor Loss::measure(Index target, const VecDd& x, bool exact) {
+ExpansionPoint Loss::measure(Index target, const VecDd& x, bool exact) {
   ++passes;
   const Residual residual = residual_on(*rows_, target, x, exact);
   const Dd mean = posed.problem.intercept ? residual.sum[0] / moments.weight : Dd();
@@ -161,7 +161,7 @@ Anchor Loss::measure(Index target, const VecDd& x, bool exact) {
   return {.point = x,
           .gradient = residual.gradient,
           .rss = residual.rss[0] - residual.sum[0] * mean,
-          .level = moments.mean[m() + target] + scaled(mean, moments.unit[m() + target]),
+          .mean_response = moments.mean[m() + target] + scaled(mean, moments.unit[m() + target]),
           .gradient_noise = pass_noise * left,
           .residual_noise = pass_noise * terms,
           .rss_noise = pass_noise * left * (left + terms / 4)};

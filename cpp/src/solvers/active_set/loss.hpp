@@ -20,11 +20,11 @@ struct ConstrainedProblem {
 };
 
 /// A point at which the gradient is known for every feature.
-struct Anchor {
+struct ExpansionPoint {
   VecDd point;
   VecDd gradient;  // Φᵀr, which points downhill.
   Dd rss;
-  Dd level;                   // The prediction at the mean of φ, in the data's units.
+  Dd mean_response;           // The prediction at the mean of φ, in the data's units.
   double gradient_noise = 0;  // Over each feature's `Loss::spread`.
   double residual_noise = 0;  // The norm of the error in r.
   double rss_noise = 0;
@@ -58,9 +58,9 @@ class Loss {
   void extend();
 
   /// From the sums, at 0.
-  [[nodiscard]] Anchor anchor_of_sums(Index target) const;
+  [[nodiscard]] ExpansionPoint expansion_at_zero(Index target) const;
   /// From a pass over the rows, which is in double-double if `exact`.
-  [[nodiscard]] Anchor measure(Index target, const VecDd& x, bool exact);
+  [[nodiscard]] ExpansionPoint measure(Index target, const VecDd& x, bool exact);
   /// The residuals of each column of x on other rows, such as those held out.
   [[nodiscard]] Residual residual_on(const Design& other, Index target, const MatDd& x,
                                      bool exact) const;

@@ -87,7 +87,7 @@ void SparseRidge::measure_columns() {
   const VecDd totals = pass.sum<Dd>(2 * count + 1, [&](const Visit& at, Dd* sums) {
     const Block& block = at.block;
     design_.pack(at.rows, {}, true, at.block);
-    const Columns root = block.root();
+    const Columns root = block.root_weights();
     for (Index i = 0; i < at.rows.count; ++i) {
       const Dd factor(root.hi[i], root.lo[i]);
       for_each_value(design_, block, i, [&](Index j, Dd value) {
@@ -135,8 +135,8 @@ VecD SparseRidge::gram_times(const VecD& v) const {
 
 VecD SparseRidge::measure(Index target, const VecD& shrinkage, Answer& answer) const {
   const Index m = design_.m();
-  answer.level = mean_[m + target];
-  Dd intercept = answer.level;
+  answer.mean_response = mean_[m + target];
+  Dd intercept = answer.mean_response;
   for (Index j = 0; j < m; ++j) intercept -= mean_[j] * answer.coef[j];
   const Residual found = measure_residual(design_.with_targets({target}), {}, answer.coef,
                                           VecDd::Constant(1, intercept), true, runtime_);

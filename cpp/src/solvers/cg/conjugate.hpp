@@ -10,7 +10,7 @@ class SparseRidge {
  public:
   struct Answer {
     VecDd coef;
-    Dd level;  // The prediction at the mean of X.
+    Dd mean_response;  // The prediction at the mean of X.
     double rss = 0;
     double error = 0;  // A bound, relative as in the contract.
     double condition = 1;

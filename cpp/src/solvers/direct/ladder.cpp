@@ -28,20 +28,20 @@ std::optional<System> factor_in_double(Job& job, const Sums<double>& sums, const
 }
 
 // The same goes for its solution.
-std::optional<Iterate> solve_in_double(Job& job, System system, const Sums<double>& sums,
-                                       const Request& request) {
-  Iterate result(job.problem, std::move(system), sums, request.targets, request.prior_mean,
-                 request.lam, job.runtime);
+std::optional<Refinement> solve_in_double(Job& job, System system, const Sums<double>& sums,
+                                          const Request& request) {
+  Refinement result(job.problem, std::move(system), sums, request.targets, request.prior_mean,
+                    request.lam, job.runtime);
   if (!job.problem.may_revisit()) return result;
   result.refine();
   return result.accurate() ? std::optional(std::move(result)) : std::nullopt;
 }
 
-Iterate solve_in_extended(Job& job, const Request& request) {
+Refinement solve_in_extended(Job& job, const Request& request) {
   const Sums<Dd>& sums = job.sums.extended();
-  Iterate result(job.problem,
-                 System::extended(job.problem, sums, request.targets, request.lam, job.runtime),
-                 sums, request.targets, request.prior_mean, request.lam, job.runtime);
+  Refinement result(job.problem,
+                    System::extended(job.problem, sums, request.targets, request.lam, job.runtime),
+                    sums, request.targets, request.prior_mean, request.lam, job.runtime);
   if (job.problem.may_revisit()) result.refine();
   return result;
 }
@@ -73,36 +73,36 @@ void record(Job& job, const System& system, const FirstMoments& moments, Wanted 
   if (wanted == Wanted::covariance) record_covariance(system, solution, job.runtime);
 }
 
-void record(Job& job, const Iterate& iterate, const Request& request, Solution& solution) {
-  const FirstMoments& moments = iterate.moments();
-  record(job, iterate.system(), moments, request.wanted, solution);
+void record(Job& job, const Refinement& refined, const Request& request, Solution& solution) {
+  const FirstMoments& moments = refined.moments();
+  record(job, refined.system(), moments, request.wanted, solution);
   for (Index t = 0; t < std::ssize(request.targets); ++t) {
     const Index k = request.targets[t];
-    solution.level[k] = iterate.level(t);
+    solution.mean_response[k] = refined.mean_response(t);
     for (Index j = 0; j < job.problem.m(); ++j) {
-      const Dd coef = iterate.coef(j, t);
+      const Dd coef = refined.coef(j, t);
       solution.coef(j, k) = coef.hi;
       solution.coef_low(j, k) = coef.lo;
       // Targets that ended on different rungs have means that differ in the last bits.
       const Dd gap = solution.moments.mean[j] - moments.mean[j];
-      if (gap.hi != 0) solution.level[k] += coef * gap;
+      if (gap.hi != 0) solution.mean_response[k] += coef * gap;
     }
-    solution.residual_norm[k] = iterate.residual_norm(t);
-    solution.note_terms(iterate.term_size(t), moments.target_spread[k]);
+    solution.residual_norm[k] = refined.residual_norm(t);
+    solution.note_terms(refined.term_size(t), moments.target_spread[k]);
   }
   Report& report = solution.report;
-  report.refinements = std::max(report.refinements, iterate.refinements());
-  report.error = std::max(report.error, iterate.error());
-  report.rss_error = std::max(report.rss_error, iterate.rss_error());
+  report.refinements = std::max(report.refinements, refined.refinements());
+  report.error = std::max(report.error, refined.error());
+  report.rss_error = std::max(report.rss_error, refined.rss_error());
 }
 
 // Only the targets that one rung leaves inaccurate go on to the next.
 void climb(Job& job, Request& request, Solution& solution) {
   const auto finish = [&](std::optional<System> system, const Sums<double>& sums) {
-    const auto iterate =
+    const auto refined =
         system ? solve_in_double(job, *std::move(system), sums, request) : std::nullopt;
-    if (iterate) record(job, *iterate, request, solution);
-    return iterate.has_value();
+    if (refined) record(job, *refined, request, solution);
+    return refined.has_value();
   };
   const Sums<double>* single = request.wanted == Wanted::coefficients ? job.sums.single() : nullptr;
   if (single != nullptr && finish(factor_in_double(job, *single, request), *single)) return;
@@ -113,10 +113,10 @@ void climb(Job& job, Request& request, Solution& solution) {
       system = factor_in_double(job, sums, request, job.sums.null_vectors());
     if (system && std::ssize(request.targets) > kFewTargets && request.prior_mean.size() == 0 &&
         job.problem.coordinates.raw()) {
-      solution.bulk = true;
+      solution.in_double = true;
       if (solution.moments.mean.size() > 0) solution.recentre(sums.mean);
-      request.targets = solve_in_bulk(job.problem, *system, sums, request.targets, request.lam,
-                                      solution, job.runtime);
+      request.targets = solve_many_right_sides(job.problem, *system, sums, request.targets,
+                                               request.lam, solution, job.runtime);
       record(job, *system, sums, request.targets.empty() ? request.wanted : Wanted::coefficients,
              solution);
       if (request.targets.empty()) return;
@@ -131,7 +131,7 @@ void climb(Job& job, Request& request, Solution& solution) {
 void Solution::recentre(const VecDd& mean) {
   for (Index j = 0; j < coef.rows(); ++j) {
     const Dd gap = mean[j] - moments.mean[j];
-    for (Index k = 0; k < coef.cols() && gap.hi != 0; ++k) level[k] += gap * coef(j, k);
+    for (Index k = 0; k < coef.cols() && gap.hi != 0; ++k) mean_response[k] += gap * coef(j, k);
   }
   moments.mean = mean;
 }
@@ -141,7 +141,7 @@ Solution solve(Job& job, std::span<const double> lams, const MatDd& prior_mean, 
   Solution solution;
   solution.coef = Matrix(job.problem.m(), k);
   solution.coef_low = Matrix(job.problem.m(), k);
-  solution.level.resize(k);
+  solution.mean_response.resize(k);
   solution.residual_norm.resize(k);
   solution.report.rank = job.problem.m();
   Indices order = first_indices(k);

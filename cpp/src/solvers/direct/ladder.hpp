@@ -15,8 +15,8 @@ struct Solution {
   FirstMoments moments;
   Matrix coef;                   // M × K
   Matrix coef_low;               // Their low parts.
-  bool bulk = false;             // Many targets were solved in plain double.
-  VecDd level;                   // K: the prediction at the mean of φ.
+  bool in_double = false;        // Many targets were solved in plain double.
+  VecDd mean_response;           // K: the prediction at the mean of φ.
   VecD residual_norm;            // K
   bool needs_low_parts = false;  // Rounded to double, the coefficients would not predict well.
   Report report;

@@ -56,8 +56,9 @@ void solve_strip(const System& system, const Sums<double>& sums, std::span<const
 
 }  // namespace
 
-Indices solve_in_bulk(const Problem& problem, const System& system, const Sums<double>& sums,
-                      const Indices& targets, double lam, Solution& solution, Runtime& runtime) {
+Indices solve_many_right_sides(const Problem& problem, const System& system,
+                               const Sums<double>& sums, const Indices& targets, double lam,
+                               Solution& solution, Runtime& runtime) {
   const Index m = sums.m();
   const Index count = std::ssize(targets);
   const ErrorModel model(problem, system, sums, lam);
@@ -95,7 +96,7 @@ Indices solve_in_bulk(const Problem& problem, const System& system, const Sums<d
       left.push_back(k);
       continue;
     }
-    solution.level[k] = sums.mean[m + k];
+    solution.mean_response[k] = sums.mean[m + k];
     solution.residual_norm[k] = std::sqrt(rss) * unit;
     solution.note_terms(reference * model.largest_norm * unit, sums.target_spread[k]);
     report.error = std::max({report.error, error, kUnitRoundoff});

@@ -9,7 +9,8 @@ namespace gramfit::detail {
 
 /// Enters each of these targets in the solution, and returns those that are not yet accurate. The
 /// system must be factored in double, and the coordinates raw. There is no prior mean.
-Indices solve_in_bulk(const Problem& problem, const System& system, const Sums<double>& sums,
-                      const Indices& targets, double lam, Solution& solution, Runtime& runtime);
+Indices solve_many_right_sides(const Problem& problem, const System& system,
+                               const Sums<double>& sums, const Indices& targets, double lam,
+                               Solution& solution, Runtime& runtime);
 
 }  // namespace gramfit::detail

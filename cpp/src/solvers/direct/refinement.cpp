@@ -16,8 +16,9 @@ constexpr int kMostStepsForEach = 3;
 }  // namespace
 
 template <class T>
-Iterate::Iterate(const Problem& problem, System system, const Sums<T>& sums, const Indices& targets,
-                 const MatDd& prior_mean, double lam, Runtime& runtime)
+Refinement::Refinement(const Problem& problem, System system, const Sums<T>& sums,
+                       const Indices& targets, const MatDd& prior_mean, double lam,
+                       Runtime& runtime)
     : problem_(problem),
       system_(std::move(system)),
       model_(problem, system_, sums, lam),
@@ -39,14 +40,14 @@ Iterate::Iterate(const Problem& problem, System system, const Sums<T>& sums, con
   step(start, 0);
 }
 
-template Iterate::Iterate(const Problem&, System, const Sums<double>&, const Indices&, const MatDd&,
-                          double, Runtime&);
-template Iterate::Iterate(const Problem&, System, const Sums<Dd>&, const Indices&, const MatDd&,
-                          double, Runtime&);
+template Refinement::Refinement(const Problem&, System, const Sums<double>&, const Indices&,
+                                const MatDd&, double, Runtime&);
+template Refinement::Refinement(const Problem&, System, const Sums<Dd>&, const Indices&,
+                                const MatDd&, double, Runtime&);
 
 // The contract is on the raw coefficients, each times the norm of its raw column.
 template <class T>
-void Iterate::set_raw_norm(const Sums<T>& sums, double lam) {
+void Refinement::set_raw_norm(const Sums<T>& sums, double lam) {
   const Coordinates& coordinates = problem_.coordinates;
   const VecD bounds = sums.mapped_norm_bounds({coordinates.from_raw(), {}});
   VecD norms = VecD::Zero(m());
@@ -74,13 +75,13 @@ void Iterate::set_raw_norm(const Sums<T>& sums, double lam) {
 
 // How large column t is to the errors of A, which are in proportion to the columns' norms unless
 // something else joins them.
-double Iterate::magnitude(const MatDd& x, Index t) const {
+double Refinement::magnitude(const MatDd& x, Index t) const {
   if (system_.coupled()) return safe_norm(x.col(t).cast<double>());
   return safe_norm(x.col(t).cast<double>().cwiseProduct(system_.scaling.scaled_norm));
 }
 
 // A Newton step, from the sums if `pass_noise` is zero and otherwise from a pass over the data.
-void Iterate::step(const Residual& residual, double pass_noise) {
+void Refinement::step(const Residual& residual, double pass_noise) {
   const bool from_sums = pass_noise == 0;
   const MatDd gradient = scale_rows(system_.scaling.ratio, residual.gradient);
   const MatDd rhs = from_sums ? gradient : gradient - system_.penalty_gradient(x_, runtime_);
@@ -116,7 +117,7 @@ void Iterate::step(const Residual& residual, double pass_noise) {
   }
 }
 
-Residual Iterate::measure(bool extended) {
+Residual Refinement::measure(bool extended) {
   Indices own = first_indices(m());
   for (const Index t : targets_) own.push_back(m() + t);
   const Design design = problem_.rows->with_targets(targets_);
@@ -125,7 +126,7 @@ Residual Iterate::measure(bool extended) {
   if (prior_.size() > 0) weights += prior_;
   VecDd levels = rows.offset(weights);
   for (Index t = 0; t < x_.cols(); ++t)
-    levels[t] += rows.target_offset(t) + scaled(state_[t].level_correction, 1 / unit(t));
+    levels[t] += rows.target_offset(t) + scaled(state_[t].mean_correction, 1 / unit(t));
   Residual residual =
       measure_residual(design, rows.standard(), rows.weights(weights), levels, extended, runtime_);
   residual.gradient = rows.products(std::move(residual.gradient), residual.sum);
@@ -135,12 +136,12 @@ Residual Iterate::measure(bool extended) {
     if (!problem_.intercept) continue;
     const Dd mean = residual.sum[t] / moments_.weight;
     residual.rss[t] -= residual.sum[t] * mean;
-    state_[t].level_correction += scaled(mean, unit(t));
+    state_[t].mean_correction += scaled(mean, unit(t));
   }
   return residual;
 }
 
-void Iterate::refine() {
+void Refinement::refine() {
   const Design& design = *problem_.rows;
   const bool small = is_small(design) && system_.refinable;
   // Sums in float32 leave so much to gain that passes in plain double are enough. For many targets
@@ -164,7 +165,7 @@ void Iterate::refine() {
   }
 }
 
-VecDd Iterate::with_prior(Index t) const {
+VecDd Refinement::with_prior(Index t) const {
   VecDd x = x_.col(t);
   for (Index j = 0; j < prior_.rows(); ++j) {
     if (system_.scaling.ratio[j] > 0) x[j] += scaled(prior_(j, t), 1 / system_.scaling.ratio[j]);
@@ -173,14 +174,14 @@ VecDd Iterate::with_prior(Index t) const {
 }
 
 // What the contract measures the error against, over the largest scaled norm.
-double Iterate::reference(Index t) const {
+double Refinement::reference(Index t) const {
   if (model_.largest_norm == 0) return 0;
   const double size = safe_norm(
       with_prior(t).cast<double>().cwiseProduct(system_.scaling.scaled_norm / model_.largest_norm));
   return model_.reference(size, state_[t].norm);
 }
 
-double Iterate::raw_error(Index t) const {
+double Refinement::raw_error(Index t) const {
   const VecDd x = with_prior(t);
   // The map's terms may cancel, which leaves their own rounding.
   double rounding = 0;
@@ -193,7 +194,7 @@ double Iterate::raw_error(Index t) const {
   return error == 0 ? 0.0 : error < size ? error / size : 1.0;
 }
 
-double Iterate::error() const {
+double Refinement::error() const {
   double worst = system_.unresolved ? 1.0 : kUnitRoundoff;
   for (Index t = 0; t < x_.cols(); ++t) {
     const double error = model_.error(state_[t].noise);
@@ -203,7 +204,7 @@ double Iterate::error() const {
   return worst;
 }
 
-double Iterate::rss_error() const {
+double Refinement::rss_error() const {
   double worst = kUnitRoundoff;
   for (const Target& target : state_) {
     const double negligible = kNoResidual * kNoResidual * target.norm * target.norm;
@@ -215,7 +216,7 @@ double Iterate::rss_error() const {
   return worst;
 }
 
-bool Iterate::each_coefficient_accurate() const {
+bool Refinement::each_coefficient_accurate() const {
   // A raw coefficient may be a small difference of the solver's, so those get all that one step
   // gives.
   if (!problem_.coordinates.raw()) return refinements_ > (system_.contraction() > 1e-9 ? 1 : 0);
@@ -229,7 +230,7 @@ bool Iterate::each_coefficient_accurate() const {
   }
   for (Index t = 0; t < x_.cols(); ++t) {
     const double noise = state_[t].noise;
-    Dd intercept = level(t);
+    Dd intercept = mean_response(t);
     for (Index j = 0; j < m(); ++j) {
       const bool fixed = system_.scaling.scaled_norm[j] == 0;
       if (!fixed && noise * response.col(j).norm() > kEachTolerance * std::abs(x_(j, t).hi))
@@ -244,19 +245,19 @@ bool Iterate::each_coefficient_accurate() const {
   return true;
 }
 
-Dd Iterate::coef(Index feature, Index t) const {
+Dd Refinement::coef(Index feature, Index t) const {
   const Dd moved = scaled(scaled(x_(feature, t), system_.scaling.scale[feature]), unit(t));
   return prior_.size() == 0 ? moved
                             : moved + scaled(prior_(feature, t), unit(t) / moments_.unit[feature]);
 }
 
-Dd Iterate::level(Index t) const {
-  return moments_.mean[m() + targets_[t]] + state_[t].level_correction;
+Dd Refinement::mean_response(Index t) const {
+  return moments_.mean[m() + targets_[t]] + state_[t].mean_correction;
 }
 
-double Iterate::term_size(Index t) const { return reference(t) * model_.largest_norm * unit(t); }
+double Refinement::term_size(Index t) const { return reference(t) * model_.largest_norm * unit(t); }
 
-double Iterate::residual_norm(Index t) const {
+double Refinement::residual_norm(Index t) const {
   const Target& target = state_[t];
   const bool none =
       target.rss.hi <= std::max(target.rss_noise, std::pow(kNoResidual * target.norm, 2));

@@ -6,13 +6,13 @@
 
 namespace gramfit::detail {
 
-class Iterate {
+class Refinement {
  public:
   /// Solves from the sums. `prior_mean` is M × K in the data's units, or empty. The problem, the
   /// sums, the targets and the runtime must outlive this object.
   template <class T>
-  Iterate(const Problem& problem, System system, const Sums<T>& sums, const Indices& targets,
-          const MatDd& prior_mean, double lam, Runtime& runtime);
+  Refinement(const Problem& problem, System system, const Sums<T>& sums, const Indices& targets,
+             const MatDd& prior_mean, double lam, Runtime& runtime);
 
   /// Corrects it against the data until it is accurate or stops improving.
   void refine();
@@ -27,9 +27,9 @@ class Iterate {
   [[nodiscard]] const System& system() const { return system_; }
   [[nodiscard]] const FirstMoments& moments() const { return moments_; }
   [[nodiscard]] int refinements() const { return refinements_; }
-  /// These are in the data's units. The level is the prediction at the mean of φ.
+  /// These are in the data's units. The mean response is the prediction at the mean of φ.
   [[nodiscard]] Dd coef(Index feature, Index t) const;
-  [[nodiscard]] Dd level(Index t) const;
+  [[nodiscard]] Dd mean_response(Index t) const;
   /// The norm of the terms that make up the fitted values.
   [[nodiscard]] double term_size(Index t) const;
   [[nodiscard]] double residual_norm(Index t) const;
@@ -38,7 +38,7 @@ class Iterate {
   struct Target {
     double norm = 0;  // Of the centred target.
     Dd rss;
-    Dd level_correction;   // What refinement added to the level.
+    Dd mean_correction;    // What refinement added to the mean response.
     double noise = 0;      // In each entry of the equations' residual.
     double rss_noise = 0;  // Absolute.
     double last_step = 0;

@@ -21,21 +21,21 @@ constexpr int kMostDualSteps = 5;
 // The columns of X or of y, centred and weighted.
 class CentredColumns {
  public:
-  CentredColumns(const Source& source, const Columns& root, double total_weight, Index anchor,
-                 bool weighted)
+  CentredColumns(const Source& source, const Columns& root, double total_weight,
+                 Index reference_row, bool weighted)
       : mean(VecDd::Zero(source.cols())),
         norm(source.cols()),
         shift_(VecD::Zero(source.cols())),
         source_(source),
         root_(root),
         total_weight_(total_weight),
-        centred_(anchor >= 0),
+        centred_(reference_row >= 0),
         weighted_(weighted) {
     if (centred_)
-      source.load({anchor, 1}, 0, nullptr, {shift_.data(), nullptr, 1, 1, source.cols()});
+      source.load({reference_row, 1}, 0, nullptr, {shift_.data(), nullptr, 1, 1, source.cols()});
   }
 
-  // The first reading, which also measures the columns. The anchor row takes off their offsets.
+  // The first reading, which also measures the columns. The reference row takes off their offsets.
   void measure(Index first, const Columns& out) {
     read(first, out);
     for (Index j = 0; j < out.cols; ++j) {
@@ -112,7 +112,7 @@ std::optional<DualSystem> factor_dual(MatD a, double lam, const VecD& null, doub
 class DualRidge {
  public:
   DualRidge(const Design& design, const Penalty& penalty, double lam, const VecD& weights,
-            Index anchor, Runtime& runtime)
+            Index reference_row, Runtime& runtime)
       : n_(weights.size()),
         lam_(lam),
         shape_(padded_columns(n_)),
@@ -120,13 +120,13 @@ class DualRidge {
         prior_scale_(penalty.diagonal().cwiseSqrt().cwiseInverse()),
         scaled_((prior_scale_.array() != 1).any()),
         total_weight_(weights.sum()),
-        x_(design.x(), {root_.data(), nullptr, 0, shape_.rows, 1}, total_weight_, anchor,
+        x_(design.x(), {root_.data(), nullptr, 0, shape_.rows, 1}, total_weight_, reference_row,
            design.weights().has_value()),
-        y_(design.y().value(), {root_.data(), nullptr, 0, shape_.rows, 1}, total_weight_, anchor,
-           design.weights().has_value()),
+        y_(design.y().value(), {root_.data(), nullptr, 0, shape_.rows, 1}, total_weight_,
+           reference_row, design.weights().has_value()),
         runtime_(runtime) {
     root_.head(n_) = weights.cwiseSqrt();
-    null_ = root_.head(n_) * (anchor >= 0 ? 1 / std::sqrt(total_weight_) : 0.0);
+    null_ = root_.head(n_) * (reference_row >= 0 ? 1 / std::sqrt(total_weight_) : 0.0);
     MatD padded(shape_.rows, design.k());
     y_.measure(0, {padded.data(), nullptr, padded.rows(), padded.rows(), padded.cols()});
     targets_.resize(design.k(), n_);
@@ -258,12 +258,12 @@ class DualRidge {
     report.error = report.rss_error = kUnitRoundoff;
     fit.rss.resize(k);
     fit.intercept.resize(k);
-    fit.model.level.resize(k);
+    fit.model.mean_response.resize(k);
     const MatD at_mean = -product(dual, totals.images.topLeftCorner(n_, 2), runtime_);
     bool predicts_well = at_mean.allFinite() && totals.squares.allFinite();
     for (Index t = 0; t < k; ++t) {
       fit.rss[t] = std::pow(lam_ * lengths[t], 2);  // The residuals are λ·α.
-      fit.model.level[t] = (y_.mean[t] - at_mean(t, 1)).hi;
+      fit.model.mean_response[t] = (y_.mean[t] - at_mean(t, 1)).hi;
       fit.intercept[t] = (y_.mean[t] - at_mean(t, 1) - at_mean(t, 0)).hi;
       if (y_.norm[t] == 0 && targets_.row(t).isZero(0)) continue;
       const double size = std::sqrt(totals.squares[t]);

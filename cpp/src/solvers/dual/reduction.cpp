@@ -38,7 +38,7 @@ DualReduction::DualReduction(const Design& design, const Penalty& penalty, const
   for (Index i = 0; i < n; ++i) {
     if (weights_[i] == 0) absent_.push_back(i);
   }
-  if (intercept) weights_.maxCoeff(&anchor_);
+  if (intercept) weights_.maxCoeff(&reference_row_);
   for (Index j = 0; j < design.m(); ++j) {
     prior_scale_[j] = penalty.diagonal()[j] > 0 ? 1 / std::sqrt(penalty.diagonal()[j]) : 0.0;
     if (prior_scale_[j] == 0) free_.push_back(j);
@@ -74,7 +74,7 @@ MatDd DualReduction::column(const Source& source, Index j) const {
   return values;
 }
 
-// Some columns of (Φ − anchor)·P^(−1/2) / unit, with zeros in absent rows.
+// Some columns of (Φ − reference row)·P^(−1/2) / unit, with zeros in absent rows.
 void DualReduction::read(Index first, const Columns& out) const {
   const Index n = weights_.size();
   const bool low = out.lo != nullptr || phi_.has_low_parts();
@@ -86,11 +86,13 @@ void DualReduction::read(Index first, const Columns& out) const {
     const Columns column = columns(loaded, j);
     const double p = penalty_.diagonal()[first + j];
     const Dd factor = p == 1 ? Dd(1 / unit_) : p > 0 ? Dd(1 / unit_) / square_root(p) : Dd();
-    const Dd anchor = anchor_ < 0 ? Dd() : Dd(column.hi[anchor_], low ? column.lo[anchor_] : 0.0);
+    const Dd reference = reference_row_ < 0
+                             ? Dd()
+                             : Dd(column.hi[reference_row_], low ? column.lo[reference_row_] : 0.0);
     Eigen::Map<Eigen::ArrayXd> values(column.hi, n);
-    if (!low) values = (values - anchor.hi) * factor.hi;
+    if (!low) values = (values - reference.hi) * factor.hi;
     for (Index i = 0; i < n && low; ++i) {
-      const Dd value = (Dd(column.hi[i], column.lo[i]) - anchor) * factor;
+      const Dd value = (Dd(column.hi[i], column.lo[i]) - reference) * factor;
       column.hi[i] = value.hi;
       column.lo[i] = value.lo;
     }
@@ -127,8 +129,8 @@ void DualReduction::survey(const MatD& prior_mean) {
     const MatD values = strip<double>(s * blocking::kDepth);
     for (Index c = 0, j = s * blocking::kDepth; c < values.cols(); ++c, ++j) {
       norms[j] = safe_norm(values.col(c));
-      if (anchor_ >= 0 && prior_scale_[j] > 0)
-        mean_[j] = phi_.at(anchor_, j) + fractions.dot(values.col(c)) / prior_scale_[j];
+      if (reference_row_ >= 0 && prior_scale_[j] > 0)
+        mean_[j] = phi_.at(reference_row_, j) + fractions.dot(values.col(c)) / prior_scale_[j];
     }
   });
   if (!norms.allFinite()) {
@@ -139,9 +141,9 @@ void DualReduction::survey(const MatD& prior_mean) {
   for (const double norm : norms) weakest_ = norm > 0 ? std::min(weakest_, norm / unit_) : weakest_;
 
   const auto mean_of = [&](const MatDd& values) {
-    if (anchor_ < 0) return Dd();
-    return values(anchor_) +
-           fractions.dot((values.col(0).array() - values(anchor_)).cast<double>().matrix());
+    if (reference_row_ < 0) return Dd();
+    return values(reference_row_) +
+           fractions.dot((values.col(0).array() - values(reference_row_)).cast<double>().matrix());
   };
   for (const Index j : free_) mean_[j] = mean_of(column(phi_, j));
   targets_.resize(n, design_.k());

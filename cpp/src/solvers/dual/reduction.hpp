@@ -54,8 +54,8 @@ class DualReduction {
   MatDd stored_;  // Φ, unless it is X.
   Source phi_;
   VecD weights_;
-  Indices absent_;     // The rows of weight 0.
-  Index anchor_ = -1;  // The row that is subtracted from all, if there is an intercept.
+  Indices absent_;            // The rows of weight 0.
+  Index reference_row_ = -1;  // The row that is subtracted from all, if there is an intercept.
   VecD prior_scale_;
   Indices free_;
   VecDd mean_;
