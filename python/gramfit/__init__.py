@@ -7,22 +7,8 @@ import importlib as _importlib
 import types as _types
 
 from . import _threads as _threads
-from ._bases import Basis
-from ._config import get_cmake_dir, get_include, get_library, show_config
-from ._core import version as __version__
-from ._effects import AdditiveTerm, Term, UncertainTerm
-from ._errors import Clustered, NeweyWest
-from ._estimators import additive, bayes, difference_penalty, gram, least_squares, ridge, ridge_cv
-from ._fits import Fit, Report
-from ._inference import AdditiveFit, Posterior
-from ._lasso import lasso, lasso_cv
-from ._least_squares import Diagnostics, FTest, LeastSquaresFit
-from ._many import grouped, rolling
-from ._many_fits import GroupedFits, ManyFits, RollingFits
-from ._moments import Moments
-from ._moons import decision_line, halfmoon
-from ._penalised import LassoCVFit, LassoFit, RidgeCVFit, RidgeFit
-from ._terms import (
+from ._basis.basis import Basis
+from ._basis.terms import (
     BSpline,
     Categorical,
     Constant,
@@ -34,7 +20,32 @@ from ._terms import (
     Sigmoid,
     Smooth,
 )
+from ._config import get_cmake_dir, get_include, get_library, show_config
+from ._core import version as __version__
+from ._estimators.lasso import lasso, lasso_cv
+from ._estimators.linear import (
+    additive,
+    bayes,
+    difference_penalty,
+    gram,
+    least_squares,
+    ridge,
+    ridge_cv,
+)
+from ._estimators.many import grouped, rolling
+from ._input.robust import Clustered, NeweyWest
+from ._io import earlier as _earlier
+from ._moons import decision_line, halfmoon
+from ._results.effects import AdditiveTerm, Term, UncertainTerm
+from ._results.fits import Fit, Report
+from ._results.gaussian import AdditiveFit, Posterior
+from ._results.least_squares import Diagnostics, FTest, LeastSquaresFit
+from ._results.many import GroupedFits, ManyFits, RollingFits
+from ._results.penalised import LassoCVFit, LassoFit, RidgeCVFit, RidgeFit
+from ._streaming.moments import Moments
 from ._warnings import AccuracyWarning, RankWarning
+
+_earlier.register()
 
 __all__ = [
     "AccuracyWarning",

@@ -11,7 +11,7 @@ import numpy as np
 
 import gramfit as gf
 
-from ._arrays import Array
+from ._input.arrays import Array
 
 __all__: list[str] = []
 

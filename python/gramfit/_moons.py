@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._arrays import Array, as_array, as_flag, as_float, as_seed, as_whole
-from ._fits import Fit
+from ._input.arrays import Array, as_array, as_flag, as_float, as_seed, as_whole
+from ._results.fits import Fit
 
 
 def halfmoon(

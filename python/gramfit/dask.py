@@ -8,17 +8,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ._bases import Basis
-from ._call import is_name
+from ._basis.basis import Basis
 from ._extras import needs_extra
-from ._moments import Moments
-from ._options import Missing
+from ._input.call import is_name
+from ._input.options import Missing
+from ._streaming.moments import Moments
 
 with needs_extra("dask"):
     import dask.base
     from dask.delayed import delayed
 
-    from ._partitions import blocks_of, require_one_order
+    from ._streaming.partitions import blocks_of, require_one_order
 
 __all__ = ["moments"]
 

@@ -15,7 +15,7 @@ import gramfit as gf
 import numpy as np
 import pytest
 from gramfit import reference
-from gramfit._versions import FORMAT_VERSION
+from gramfit._io.versions import FORMAT_VERSION
 from numpy.testing import assert_allclose, assert_array_equal
 from test_moments import X, assert_same_state, moments_of, y
 

@@ -50,10 +50,15 @@ def test_the_packages_modules_import_each_other_in_no_circle(root):
     for path in (root / "python/gramfit").rglob("*.py"):
         parts = path.relative_to(root / "python").with_suffix("").parts
         graph[parts] = {
-            (*parts[: -node.level], name)
+            (*parts[: -node.level], *(node.module.split(".") if node.module else []), *name)
             for node in ast.walk(ast.parse(path.read_text()))
             if isinstance(node, ast.ImportFrom) and node.level
-            for name in ([node.module] if node.module else [alias.name for alias in node.names])
+            for name in [[], *([alias.name] for alias in node.names)]
         }
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index(("gramfit", "_frames")) < order.index(("gramfit", "_data"))
+    assert order.index(("gramfit", "_input", "frames")) < order.index(("gramfit", "_input", "data"))
+
+
+def test_no_folder_has_many_files(root):
+    folders = [*(root / "cpp/src").rglob("*/"), root / "python/gramfit"]
+    assert [folder.name for folder in folders if len(list(folder.glob("*.*"))) > 35] == []

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._bases import Basis
-from .._effects import AdditiveTerm
-from .._estimators import additive
-from .._inference import AdditiveFit
+from .._basis.basis import Basis
+from .._estimators.linear import additive
+from .._results.effects import AdditiveTerm
+from .._results.gaussian import AdditiveFit
 from ._base import Adapter
 
 

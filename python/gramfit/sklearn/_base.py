@@ -14,11 +14,11 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._arrays import as_array, as_flag, as_floats
-from .._bases import Basis
-from .._data import read
-from .._fits import Fit
-from .._terms import Linear
+from .._basis.basis import Basis
+from .._basis.terms import Linear
+from .._input.arrays import as_array, as_flag, as_floats
+from .._input.data import read
+from .._results.fits import Fit
 
 
 def routing_enabled() -> bool:

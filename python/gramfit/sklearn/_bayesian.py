@@ -5,10 +5,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from .. import _core, _options
-from .._bases import Basis
-from .._estimators import estimate
-from .._inference import Posterior
+from .. import _core
+from .._basis.basis import Basis
+from .._estimators.linear import estimate
+from .._input import options as _options
+from .._results.gaussian import Posterior
 from ._base import Adapter
 
 _VAGUE = 1e-6  # scikit-learn's default for each parameter of the Gamma hyperpriors.

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._bases import Basis
-from .._fits import Fit
-from .._lasso import lasso
+from .._basis.basis import Basis
+from .._estimators.lasso import lasso
+from .._results.fits import Fit
 from ._base import Adapter, checked_alphas
 
 

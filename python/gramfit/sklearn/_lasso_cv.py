@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from .. import _core, _options
-from .._arrays import as_float, as_floats, as_whole
-from .._bases import Basis
-from .._estimators import estimate
-from .._fits import Fit
-from .._lasso import lasso
-from .._penalised import LassoCVFit
+from .. import _core
+from .._basis.basis import Basis
+from .._estimators.lasso import lasso
+from .._estimators.linear import estimate
+from .._input import options as _options
+from .._input.arrays import as_float, as_floats, as_whole
+from .._results.fits import Fit
+from .._results.penalised import LassoCVFit
 from ._base import checked_alphas, routing_enabled
 from ._lasso import BaseElasticNet, total_weight
 

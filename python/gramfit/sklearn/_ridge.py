@@ -5,8 +5,8 @@ from typing import Any, Self
 from sklearn import linear_model
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._bases import Basis
-from .._estimators import ridge
+from .._basis.basis import Basis
+from .._estimators.linear import ridge
 from ._base import Adapter, Classifier, checked_alphas
 
 

@@ -9,11 +9,12 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from .. import _core, _options
-from .._bases import Basis
-from .._estimators import estimate, held_out_residuals, ridge
-from .._fits import Fit
-from .._penalised import RidgeCVFit
+from .. import _core
+from .._basis.basis import Basis
+from .._estimators.linear import estimate, held_out_residuals, ridge
+from .._input import options as _options
+from .._results.fits import Fit
+from .._results.penalised import RidgeCVFit
 from ._base import Adapter, Classifier, checked_alphas, routing_enabled
 from ._ridge import Ridge, RidgeClassifier
 

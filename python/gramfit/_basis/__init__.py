@@ -1,0 +1,1 @@
+"""The bases, as Python objects."""

@@ -1,0 +1,1 @@
+"""The estimators on data in memory."""

@@ -1,0 +1,218 @@
+"""Many small fits in one call: rolling windows and groups."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._basis.basis import Basis
+from .._help import parameters_from
+from .._input import options as _options
+from .._input.arrays import as_flag, as_float, as_whole
+from .._input.call import column_of, read_call, read_keys, separate
+from .._input.data import read, require_aligned
+from .._input.options import Missing, Precision, Progress
+from .._input.times import read_times
+from .._results.fits import Context
+from .._results.many import GroupedFits, Labels, RollingFits
+from .._results.tables import library_of
+from .linear import least_squares
+
+
+class _Window(NamedTuple):
+    rows: int | None
+    duration: float | None
+    time: Any
+    by: Any
+    min_rows: int | None
+    halflife: float | None
+
+
+def _read(
+    X: Any, y: Any, weights: Any, basis: Basis | None, **common: Any
+) -> tuple[Any, Any, Any, Context]:
+    (inputs, names, _), y, weights, basis, _ = read_call(X, y, weights, basis, common["missing"])
+    targets, target_names, flat = read(y, "y", gaps=common["missing"] == "drop")
+    options = _options.options(names, basis, weights=weights, **common)
+    return inputs, targets, options, Context(basis, names, target_names, flat, False, library_of(X))
+
+
+@parameters_from(least_squares)
+def rolling(
+    X: Any,
+    y: Any,
+    window: Any,
+    *,
+    min_rows: int | None = None,
+    by: Any = None,
+    time: Any = None,
+    halflife: float | None = None,
+    lam: float = 0.0,
+    stderr: bool = False,
+    basis: Basis | None = None,
+    intercept: bool | None = None,
+    weights: Any = None,
+    missing: Missing = "raise",
+    precision: Precision = "auto",
+    threads: int | None = None,
+    progress: Progress = None,
+) -> RollingFits:
+    """Fit once for each row, on the window of rows that ends with it.
+
+    With ``missing="drop"`` each target keeps its own rows, and a dropped row still takes its place
+    in the window.
+
+    Parameters
+    ----------
+    X, y
+        As for `least_squares`.
+    window : int, duration or None
+        A number of rows, or None for all rows so far. With ``time`` it is a duration, and holds the
+        times in (t − window, t] but no later row. That is a number for numeric times, and otherwise
+        a timedelta or a text such as "30d", "12h" or "5min".
+    min_rows : int, optional
+        A fit with fewer rows is NaN. The default is ``window`` if that is a number of rows, and
+        otherwise the number of coefficients.
+    by : array of shape (N,), or the name of a column, optional
+        Each row's group. A window stays within its group, whose rows need not lie together.
+    time : array of shape (N,), or the name of a column, optional
+        Numbers or dates, which must never decrease within a group.
+    halflife : float, optional
+        The age, in rows, at which a row weight has halved.
+    lam : float
+        The strength λ of a `ridge` penalty. The default of 0 is least squares.
+    stderr : bool
+        Whether to compute the standard errors, which need ``lam=0``.
+    basis, intercept, weights, missing, precision, threads, progress
+        As for `least_squares`.
+
+    Returns
+    -------
+    RollingFits
+        The coefficients ``coef``, of shape (N, M) or (N, M, K).
+
+    Raises
+    ------
+    ValueError
+        If shapes disagree, or a value is not finite, ``window`` is not positive, or time decreases.
+    TypeError
+        If text, dates or complex values would have to be read as numbers.
+    MemoryError
+        If the work would not fit in memory. The message gives the size.
+
+    Warns
+    -----
+    RankWarning
+        Once, with the number of fits that are NaN because their features depend on each other.
+
+    Examples
+    --------
+    >>> gf.rolling([0, 1, 2, 3], [0.0, 1.0, 4.0, 9.0], 2).coef[:, 0]
+    array([nan,  1.,  3.,  5.])
+    """
+    require_aligned(X, y=y, by=by, time=time)
+    index = X.index if hasattr(X, "iloc") else y.index if hasattr(y, "iloc") else None
+    X, y, weights = separate(X, y, weights)
+    gaps, rows, duration = missing == "drop", None, None
+    if time is not None:
+        time, duration = read_times(column_of(X, time, "time"), window, gaps)
+    elif isinstance(window, int | float | np.integer | np.floating) and not isinstance(
+        window, np.timedelta64
+    ):
+        rows = as_whole(window, "window", most=2**62)
+    elif window is not None:
+        raise TypeError(f"window is {window!r}; give a number of rows, or give time for a duration")
+    shape = _Window(
+        rows,
+        duration,
+        time,
+        None if by is None else read_keys(X, by, gaps),
+        None if min_rows is None else as_whole(min_rows, "min_rows"),
+        None if halflife is None else as_float(halflife, "halflife"),
+    )
+    common = {"precision": precision, "threads": threads, "progress": progress}
+    inputs, targets, options, context = _read(
+        X, y, weights, basis, intercept=intercept, missing=missing, **common
+    )
+    core = _core.rolling(
+        inputs, targets, shape, as_float(lam, "lam"), as_flag(stderr, "stderr"), options
+    )
+    labels = Labels(index if context.library == "pandas" else None)
+    return RollingFits._of(core, context, labels)._checked()
+
+
+def _keys_at(keys: Any, rows: Any) -> Any:
+    """They are taken from the caller's own column, so that dates stay dates."""
+    if isinstance(keys, list | tuple):
+        return np.array([keys[row] for row in rows])
+    if isinstance(keys, np.ndarray):
+        return np.asarray(keys).reshape(len(keys))[rows]
+    return np.asarray(keys.gather(rows) if hasattr(keys, "gather") else keys.take(rows)).ravel()
+
+
+@parameters_from(rolling)
+def grouped(
+    X: Any,
+    y: Any,
+    by: Any,
+    *,
+    lam: float = 0.0,
+    stderr: bool = False,
+    basis: Basis | None = None,
+    intercept: bool | None = None,
+    weights: Any = None,
+    missing: Missing = "raise",
+    precision: Precision = "auto",
+    threads: int | None = None,
+    progress: Progress = None,
+) -> GroupedFits:
+    """Fit once for each group of rows, which may come in any order.
+
+    Parameters
+    ----------
+    X, y
+        As for `rolling`.
+    by : array of shape (N,), or the name of a column
+        Each row's key: numbers, text or a category. A null key is missing data.
+    lam, stderr, basis, intercept, weights, missing, precision, threads, progress
+        As for `rolling`.
+
+    Returns
+    -------
+    GroupedFits
+        The G ``keys``, and their coefficients ``coef``, of shape (G, M) or (G, M, K).
+
+    Raises
+    ------
+    ValueError
+        If shapes disagree, or a value is not finite.
+    TypeError
+        If text, dates or complex values would have to be read as numbers.
+    MemoryError
+        If the work would not fit in memory. The message gives the size.
+
+    Warns
+    -----
+    RankWarning
+        Once, with the number of fits that are NaN because their features depend on each other.
+
+    Examples
+    --------
+    >>> fits = gf.grouped([0, 0, 1, 1], [1.0, 5.0, 3.0, 4.0], ["b", "a", "b", "a"])
+    >>> fits.keys.tolist(), fits.coef[:, 0]
+    (['a', 'b'], array([-1.,  2.]))
+    """
+    require_aligned(X, y=y, by=by)
+    X, y, weights = separate(X, y, weights)
+    column = column_of(X, by, "by")
+    keys = read_keys(X, column, missing == "drop")
+    common = {"precision": precision, "threads": threads, "progress": progress}
+    inputs, targets, options, context = _read(
+        X, y, weights, basis, intercept=intercept, missing=missing, **common
+    )
+    core = _core.grouped(
+        inputs, targets, keys, as_float(lam, "lam"), as_flag(stderr, "stderr"), options
+    )
+    name = by if isinstance(by, str) else None
+    labels = Labels(_keys_at(column, core.first_rows), name or "key", name)
+    return GroupedFits._of(core, context, labels)._checked()

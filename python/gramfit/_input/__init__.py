@@ -1,0 +1,1 @@
+"""Turns what users pass into what the kernel reads."""

@@ -1,0 +1,125 @@
+"""What `least_squares` takes as ``errors`` and ``absorb``."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .arrays import as_whole
+from .call import read_keys
+from .data import require_aligned
+
+# In the order of the kernel's enumeration.
+KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "clustered", "Newey-West")
+
+
+@dataclass(frozen=True, eq=False)
+class Clustered:
+    """Standard errors that allow any correlation between the rows of one cluster.
+
+    Give it to `least_squares` as ``errors``, which raises ValueError for fewer than two clusters.
+
+    Parameters
+    ----------
+    a : array of shape (N,), or the name of a column
+        Each row's cluster. A named column is not used as a feature, unless a basis is placed on it.
+    b : array of shape (N,), or the name of a column, optional
+        A second way in which the rows cluster, such as by year as well as by firm.
+
+    Examples
+    --------
+    >>> errors = gf.Clustered(["p", "p", "q", "q"])
+    >>> gf.least_squares([1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0], errors=errors).stderr.round(3)
+    array([0.122])
+    """
+
+    a: Any
+    b: Any = None
+
+
+@dataclass(frozen=True)
+class NeweyWest:
+    """Standard errors that allow correlation between nearby rows, as in a time series.
+
+    Give it to `least_squares` as ``errors``.
+
+    Parameters
+    ----------
+    lags : int
+        How many rows apart two may still be correlated. Their share falls linearly with the
+        distance, which is Bartlett's kernel.
+
+    Raises
+    ------
+    ValueError
+        If ``lags`` is negative.
+
+    Examples
+    --------
+    >>> gf.least_squares([1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0], errors=gf.NeweyWest(1)).stderr.round(3)
+    array([0.169])
+    """
+
+    lags: int
+
+    def __post_init__(self) -> None:
+        as_whole(self.lags, "lags", 0)
+
+
+class Inference(NamedTuple):
+    """What the kernel reads."""
+
+    errors: int
+    lags: int
+    clusters: list[Any]
+    absorb: list[Any]
+
+
+def factors_of(absorb: Any) -> list[tuple[Any, Any]]:
+    """Each factor's name, or else its position, and what stands for it."""
+    if absorb is None:
+        return []
+    if isinstance(absorb, dict):
+        return list(absorb.items())
+    if getattr(absorb, "ndim", 1) == 2 or hasattr(absorb, "columns"):
+        labels = getattr(absorb, "column_names", getattr(absorb, "columns", None))
+        return list(enumerate(absorb.T)) if labels is None else [(n, absorb[n]) for n in labels]
+    several = isinstance(absorb, list | tuple) and all(
+        isinstance(f, str) or hasattr(f, "__len__") for f in absorb
+    )
+    # Names do not repeat, so a list of texts that do has a label for each row.
+    if several and all(isinstance(f, str) for f in absorb):
+        several = len(set(absorb)) == len(absorb)
+    names = [
+        f if isinstance(f, str) else getattr(f, "name", None)
+        for f in (absorb if several else [absorb])
+    ]
+    unique = [name if name and names.count(name) == 1 else i for i, name in enumerate(names)]
+    return list(zip(unique, absorb if several else [absorb], strict=True))
+
+
+def read_inference(
+    X: Any, original: Any, errors: Any, factors: list[tuple[Any, Any]], gaps: bool
+) -> Inference:
+    """``original`` is the caller's X, whose index the other columns must share."""
+    clusters, lags = [], 0
+    if isinstance(errors, Clustered):
+        kind, clusters = "clustered", [errors.a] if errors.b is None else [errors.a, errors.b]
+    elif isinstance(errors, NeweyWest):
+        kind, lags = "Newey-West", int(errors.lags)
+    elif isinstance(errors, str) and errors in KINDS[:5]:
+        kind = errors
+    else:
+        raise ValueError(
+            f"errors is {errors!r:.60}; choose 'classical', 'HC0' to 'HC3', gf.Clustered(a) or "
+            "gf.NeweyWest(lags)"
+        )
+
+    def keys(column: Any, role: str) -> Any:
+        require_aligned(original, **{role: column})
+        return read_keys(X, column, gaps, role)
+
+    return Inference(
+        KINDS.index(kind),
+        lags,
+        [keys(c, "clusters") for c in clusters],
+        [keys(f, "absorb") for _, f in factors],
+    )

@@ -1,0 +1,250 @@
+"""Fits whose coefficients have a distribution: what they share, and the Bayesian ones."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .. import _core
+from .._input.arrays import (
+    Array,
+    PerTarget,
+    as_flag,
+    as_float,
+    as_seed,
+    as_threads,
+    as_whole,
+    read_only,
+)
+from .._warnings import warn_of_dependence, warn_of_derived, warn_of_rss, warn_of_terms
+from .effects import AdditiveTerm, Term, UncertainTerm
+from .fits import Fit, once
+from .summary import Summary, summarise_additive
+
+
+class GaussianFit(Fit):
+    _stored: ClassVar[tuple[str, ...]] = (
+        *Fit._stored,
+        *("noise_var", "root", "deviation", "mean_offset", "total_weight", "intercept_defined"),
+        *("map", "spanned", "prior_scale", "prior_deviation"),
+        *("along_root_high", "along_root_low", "intercept_along_root"),
+        *("along_null", "null_tolerance", "null_count", "whitened", "unseen_deviation"),
+        *("own_deviation", "bounded"),
+    )
+
+    _term_type: ClassVar[type[Term]] = UncertainTerm
+    _derived: ClassVar[str] = "the standard errors and bands"
+
+    def _checked(self) -> Self:
+        if not warn_of_rss(self._core, self._context.streamed):
+            warn_of_derived(self._core, self._derived, self._context.streamed)
+        return super()._checked()
+
+    @property
+    def noise_var(self) -> PerTarget:
+        """The noise variance σ² at a row weight of 1. For least squares it is rss / df_resid."""
+        return self._present(self._core.noise_var)
+
+    @property
+    @once
+    def cov(self) -> Array:
+        """The covariance of ``coef``, shape (M, M)."""
+        each = [self._core.cov(k) for k in range(np.size(self.intercept))]
+        return read_only(each[0] if self._context.flat else np.stack(each, axis=-1))
+
+    @property
+    @once
+    def stderr(self) -> Array:
+        """The standard error of each coefficient, shape (M,). It is NaN for a dependent feature."""
+        stderr: Array = self._present(self._core.standard_error())
+        return stderr
+
+    @property
+    @once
+    def intercept_stderr(self) -> PerTarget:
+        """The standard error of the intercept."""
+        return self._present(self._core.intercept_standard_error())
+
+    @property
+    @once
+    def intercept_cov(self) -> Array:
+        """The covariance of the intercept with each coefficient, shape (M,)."""
+        cov: Array = self._present(self._core.intercept_cov())
+        return cov
+
+    def _estimates(self) -> dict[str, tuple[Any, Any]]:
+        return super()._estimates() | {"stderr": (self.intercept_stderr, self.stderr)}
+
+    def _require_bands(self) -> None:
+        """Raise if the fit has none."""
+
+    def predict_std(self, X: Any, *, noise: bool = True, threads: int | None = None) -> Array:
+        """Return the standard deviation of the prediction at each row.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix, shape (N, D) or (N,)
+            The rows. A frame's columns are found by name, and an array's by position.
+        noise : bool
+            Whether to include the noise of a new observation of row weight 1. Without it, the
+            result is for the fitted curve itself.
+        threads : int, optional
+            The most threads to use. The default is what the estimator was given.
+
+        Returns
+        -------
+        array, shape (N,) or (N, K)
+            It is infinite at a row that the data do not determine.
+
+        Raises
+        ------
+        ValueError
+            If the fit has bounds or absorbed effects, or X does not suit it.
+        """
+        self._require_bands()
+        settings = as_flag(noise, "noise"), as_threads(threads)
+        return self._rows(self._core.predict_std(self._inputs(X), *settings))
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, noise: bool = True, threads: int | None = None
+    ) -> tuple[Array, Array]:
+        """Return the band around the predictions.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix, shape (N, D) or (N,)
+            The rows. A frame's columns are found by name, and an array's by position.
+        level : float
+            The probability that the interval covers, between 0 and 1.
+        noise : bool
+            Whether to include the noise of a new observation of row weight 1. Without it, the
+            result is for the fitted curve itself.
+        threads : int, optional
+            The most threads to use. The default is what the estimator was given.
+
+        Returns
+        -------
+        lower, upper : array, shape (N,) or (N, K)
+
+        Raises
+        ------
+        ValueError
+            If the fit has bounds or absorbed effects, or X does not suit it.
+        """
+        self._require_bands()
+        settings = as_float(level, "level"), as_flag(noise, "noise"), as_threads(threads)
+        lower, upper = self._core.predict_interval(self._inputs(X), *settings)
+        return self._rows(lower), self._rows(upper)
+
+
+class _BayesianFit(GaussianFit):
+    _derived = "the evidence, the variances and the bands"
+
+    @property
+    def log_evidence(self) -> PerTarget:
+        """The log marginal likelihood. It is infinite for a perfect fit."""
+        return self._present(self._core.log_evidence)
+
+    def sample(self, n: int, seed: int | None = None) -> tuple[Array, Array]:
+        """Draw coefficients from the posterior.
+
+        Parameters
+        ----------
+        n : int
+            The number of draws.
+        seed : int, optional
+            Makes the draws repeatable.
+
+        Returns
+        -------
+        coefs : array, shape (n, M) or (n, M, K)
+        intercepts : array, shape (n,) or (n, K)
+        """
+        coefs, intercepts = self._core.sample(as_whole(n, "n", 0), as_seed(seed))
+        return coefs.reshape(len(coefs), *self.coef.shape), self._rows(intercepts)
+
+
+class Posterior(_BayesianFit):
+    """The result of `bayes`: ``coef`` is the posterior mean, which is also the MAP estimate.
+
+    Examples
+    --------
+    >>> fit = gf.bayes([-1, 0, 1], [0.0, 1.0, 2.0], noise_var=1.0, prior_var=0.5)
+    >>> fit.lam, fit.predict_std([0.0]).round(3)
+    (2.0, array([1.155]))
+    """
+
+    _core_type = _core.Posterior
+    _stored = (*GaussianFit._stored, "prior_var", "lam", "log_evidence")
+
+    @property
+    def prior_var(self) -> PerTarget:
+        """The prior's variance σ_w². It is 0 if the evidence finds no signal."""
+        return self._present(self._core.prior_var)
+
+    @property
+    def lam(self) -> PerTarget:
+        """``noise_var / prior_var``: the λ at which `ridge` gives the same coefficients."""
+        return self._present(self._core.lam)
+
+    def _headline(self) -> dict[str, Any]:
+        return {"noise_var": self.noise_var, "prior_var": self.prior_var}
+
+
+class AdditiveFit(_BayesianFit):
+    """The result of `additive`: the posterior at the chosen λs. Each term is an `AdditiveTerm`.
+
+    Examples
+    --------
+    >>> shop, sales = ["a", "a", "b", "b", "c", "c"], [1.0, 3.0, 4.0, 6.0, 7.0, 9.0]
+    >>> fit = gf.additive(shop, sales, basis=gf.Categorical().shrunk())
+    >>> fit.lams.round(3), round(fit.edf, 2)
+    (array([0.25]), 2.78)
+    """
+
+    _core_type = _core.AdditiveFit
+    _term_type = AdditiveTerm
+    _stored = (
+        *GaussianFit._stored,
+        *(
+            "lams",
+            "variances",
+            "edf",
+            "term_edf",
+            "log_evidence",
+            "count",
+            "converged",
+            "confounded",
+        ),
+    )
+
+    def _checked(self) -> Self:
+        warn_of_terms(self._core, self._summands)
+        return super()._checked()
+
+    def _warn_of_dependence(self) -> None:
+        dependent = set(self._core.dependent)
+        holders = [
+            t.name
+            for t in self._summands
+            if dependent.intersection(range(t.first, t.first + t.count))
+        ]
+        warn_of_dependence(self._core, self.feature_names, self._context.streamed, holders)
+
+    @property
+    @once
+    def lams(self) -> Array:
+        """The λ of each penalty, in the order of the terms. Infinity is an ordinary value."""
+        lams: Array = self._present(self._core.lams)
+        return lams
+
+    @property
+    def edf(self) -> PerTarget:
+        """The effective degrees of freedom: the trace of the hat matrix, intercept included."""
+        return self._present(self._core.edf)
+
+    def summary(self) -> Summary:
+        """Return the table of terms: text, which a notebook shows as HTML."""
+        return summarise_additive(self)
+
+    def _headline(self) -> dict[str, Any]:
+        return {"edf": self.edf, "noise_var": self.noise_var}

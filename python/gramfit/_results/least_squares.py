@@ -1,0 +1,343 @@
+"""The result of least squares, with its tests."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .. import _core
+from .._input import options as _options
+from .._input.arrays import Array, PerTarget, as_float, as_floats, as_matrix, read_only
+from .._input.call import is_name, separate
+from .._input.data import read, require_aligned
+from .._input.robust import KINDS, Inference, factors_of, read_inference
+from .._warnings import listing, warn_of_sandwich
+from .fits import Fit, once
+from .gaussian import GaussianFit
+from .summary import Summary, summarise, summarise_fit
+
+
+class FTest(NamedTuple):
+    """Wald's F test of some restrictions on the coefficients.
+
+    Attributes
+    ----------
+    statistic : float, or one for each target
+        It is NaN if the data do not determine what is tested.
+    df : (int, float)
+        The number of independent restrictions, and the degrees of freedom of the noise.
+    pvalue : float, or one for each target
+        The chance of so large a statistic if the restrictions hold.
+
+    Examples
+    --------
+    >>> round(gf.least_squares([1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0]).test("x0").statistic, 2)
+    51.57
+    """
+
+    statistic: PerTarget
+    df: tuple[int, float]
+    pvalue: PerTarget
+
+
+class Diagnostics(NamedTuple):
+    """How far each row stands out. The values are NaN for a row that the fit left out.
+
+    Attributes
+    ----------
+    leverage : array, shape (N,)
+        How much a row's target counts in its own fitted value, from 0 to 1.
+    studentized : array, shape (N,)
+        Its residual over that residual's standard deviation, as estimated without the row.
+    cooks_distance : array, shape (N,)
+        How far the fit would move without the row.
+
+    Examples
+    --------
+    >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0]
+    >>> gf.least_squares(x, y).diagnostics(x, y).leverage
+    array([0.7, 0.3, 0.3, 0.7])
+    """
+
+    leverage: Array
+    studentized: Array
+    cooks_distance: Array
+
+
+class LeastSquaresFit(GaussianFit):
+    """The result of `least_squares`. What is undefined is NaN, and `summary` says why.
+
+    Examples
+    --------
+    >>> fit = gf.least_squares([1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0])
+    >>> fit.stderr.round(3), fit.df_resid
+    (array([0.265]), 2.0)
+    """
+
+    _core_type = _core.LeastSquaresFit
+    _stored = (
+        *GaussianFit._stored,
+        *("count", "df_resid", "noise_var_ml", "r2", "log_likelihood", "aic", "bic"),
+        *("errors", "cluster_counts", "unit_leverages", "repaired", "within_r2", "absorbed_df"),
+        *("classical_root", "whitening_high", "whitening_low", "constant"),
+    )
+
+    def _fields(self) -> dict[str, Any]:
+        return super()._fields() | {"effects": [(f.levels, f.effects) for f in self._core.absorbed]}
+
+    def _checked(self) -> Self:
+        warn_of_sandwich(self._core)
+        return super()._checked()
+
+    @property
+    def df_resid(self) -> float:
+        """The number of rows fitted, less the rank, the intercept and the absorbed effects."""
+        return float(self._core.df_resid)
+
+    @property
+    def noise_var_ml(self) -> PerTarget:
+        """The maximum-likelihood variance, RSS / N."""
+        return self._present(self._core.noise_var_ml)
+
+    @property
+    def r2(self) -> PerTarget:
+        """The share of variance explained; uncentred if the model cannot express a constant."""
+        return self._present(self._core.r2)
+
+    @property
+    def log_likelihood(self) -> PerTarget:
+        """The log-likelihood, as in statsmodels' WLS. It is infinite for a perfect fit."""
+        return self._present(self._core.log_likelihood)
+
+    @property
+    def aic(self) -> PerTarget:
+        """Akaike's criterion, counting the rank and the intercept as parameters."""
+        return self._present(self._core.aic)
+
+    @property
+    def bic(self) -> PerTarget:
+        """The Bayesian criterion, counting the same."""
+        return self._present(self._core.bic)
+
+    @property
+    @once
+    def pvalues(self) -> Array:
+        """The p-value of the two-sided t test that each coefficient is 0, shape (M,)."""
+        pvalues: Array = self._present(self._core.pvalues())
+        return pvalues
+
+    @property
+    def intercept_pvalue(self) -> PerTarget:
+        """The p-value of the two-sided t test that the intercept is 0."""
+        return self._present(self._core.intercept_pvalue())
+
+    @property
+    def adjusted_r2(self) -> PerTarget:
+        """R², less what so many parameters would explain by chance."""
+        return self._present(self._core.adjusted_r2())
+
+    @property
+    def within_r2(self) -> PerTarget:
+        """The share explained of what the absorbed effects leave. With none, it is ``r2``."""
+        return self._present(self._core.within_r2 or self._core.r2)
+
+    def _test_of(self, test: _core.FTest) -> FTest:
+        df = int(test.df_tested), test.df_resid
+        return FTest(self._present(test.statistic), df, self._present(test.pvalue))
+
+    @once
+    def _overall(self) -> FTest:
+        return self._test_of(self._core.overall_test())
+
+    @property
+    def f_statistic(self) -> PerTarget:
+        """The Wald test that every coefficient is 0, but for a constant."""
+        return self._overall().statistic
+
+    @property
+    def f_pvalue(self) -> PerTarget:
+        """The p-value of ``f_statistic``. Both are NaN if there are too few clusters."""
+        return self._overall().pvalue
+
+    @property
+    @once
+    def vif(self) -> Array:
+        """How much the other features inflate each coefficient's variance: always shape (M,).
+
+        It is infinite for a dependent feature, and uncentred if no intercept was fitted.
+        """
+        return read_only(self._core.vif())
+
+    @property
+    def absorbed(self) -> dict[Any, tuple[Array, Array]]:
+        """Each absorbed factor's levels and effects, by its name or else its position."""
+        return {
+            name: (np.array(factor.levels), np.asarray(self._present(factor.effects)))
+            for name, factor in zip(self._context.factors, self._core.absorbed, strict=True)
+        }
+
+    def test(self, restrictions: Any, value: Any = 0.0) -> FTest:
+        """Test that some coefficients, or combinations of them, equal ``value``: Wald's F test.
+
+        Parameters
+        ----------
+        restrictions : name, list of names, or array of shape (q, M)
+            The name of a feature, or of a term for all of its features. An array has a column for
+            each entry of ``coef``. Redundant restrictions do not count.
+        value : float or array of shape (q,)
+            What each restriction is claimed to equal.
+
+        Returns
+        -------
+        FTest
+
+        Raises
+        ------
+        ValueError
+            If a name is unknown, a shape is wrong, or there are too few clusters for the test.
+
+        Examples
+        --------
+        >>> fit = gf.least_squares([1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0])
+        >>> fit.test("x0", 2.0).df
+        (1, 2.0)
+        """
+        if is_name(restrictions):
+            places = {t.name: range(t.first, t.first + t.count) for t in self._summands}
+            places |= {name: range(j, j + 1) for j, name in enumerate(self.feature_names)}
+            names = [restrictions] if isinstance(restrictions, str) else restrictions
+            if unknown := [name for name in names if name not in places]:
+                raise ValueError(
+                    f"the test names {unknown[0]!r}; choose from {listing(list(places))}"
+                )
+            chosen = [j for name in names for j in places[name]]
+            restrictions = np.equal.outer(chosen, np.arange(len(self.coef)))
+        rows = np.atleast_2d(as_matrix(restrictions, "the restrictions"))
+        values = as_floats(value, "value")
+        return self._test_of(
+            self._core.test(rows, list(values) * (len(rows) if len(values) == 1 else 1))
+        )
+
+    def anova(self) -> dict[str, FTest]:
+        """Test whether each term can be left out, as R's ``drop1`` does. Returns them by name.
+
+        A term that a product contains is not tested.
+        """
+        return {
+            self._summands[row.term].name: self._test_of(row.test) for row in self._core.anova()
+        }
+
+    def _with_factors(self, X: Any, absorb: Any) -> tuple[Any, Inference]:
+        """X, and each row's level of each absorbed factor."""
+        frame, names = separate(X, None, None)[0], self._context.factors
+        if absorb is None and not all(name in getattr(frame, "names", ()) for name in names):
+            raise ValueError(
+                f"the fit absorbed {list(names)}, which X lacks; pass each row's levels as absorb"
+            )
+        factors = [(name, name) for name in names] if absorb is None else factors_of(absorb)
+        if set(dict(factors)) == set(names):
+            factors = [(name, dict(factors)[name]) for name in names]
+        return frame, read_inference(frame, X, "classical", factors, self._core.drops_missing)
+
+    def predict(self, X: Any, *, threads: int | None = None, absorb: Any = None) -> Array:
+        """Return the predictions at new rows, with any absorbed effects.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix, shape (N, D) or (N,)
+            The rows. A frame's columns are found by name, and an array's by position.
+        threads : int, optional
+            The most threads to use. The default is what the estimator was given.
+        absorb : array of shape (N,), or a list of those, optional
+            Each row's levels of the absorbed factors, if X lacks those columns.
+
+        Returns
+        -------
+        array, shape (N,) or (N, K)
+
+        Raises
+        ------
+        ValueError
+            If a column is missing, a value is not finite, or a level was not fitted.
+        """
+        if absorb is None and not self._context.factors:
+            return super().predict(X, threads=threads)
+        frame, inference = self._with_factors(X, absorb)
+        settings = _options.options(threads=threads, inference=inference)
+        return self._rows(self._core.predict_with_effects(self._inputs(frame), settings))
+
+    def _require_bands(self) -> None:
+        if self._context.factors:
+            raise ValueError(
+                "bands need the uncertainty of the absorbed effects, which is not kept; put the "
+                "factor in the basis as a Categorical, or use a term's effect_std"
+            )
+
+    def diagnostics(
+        self, X: Any, y: Any, weights: Any = None, *, absorb: Any = None
+    ) -> Diagnostics:
+        """Return how far each of the rows that were fitted stands out, and how much it matters.
+
+        Parameters
+        ----------
+        X, y, weights
+            The inputs, targets and row weights that were fitted, since a fit keeps none of them.
+        absorb : array of shape (N,), or a list of those, optional
+            Each row's levels of the absorbed factors, if X lacks those columns.
+
+        Returns
+        -------
+        Diagnostics
+
+        Raises
+        ------
+        ValueError
+            If the fit has bounds or several absorbed factors, or the data do not suit it.
+        """
+        frame, inference = self._with_factors(X, absorb)
+        require_aligned(X, y=y, weights=weights)
+        frame, y, weights = separate(frame, y, weights)
+        gaps = self._core.drops_missing
+        settings = _options.options(
+            weights=weights, missing="drop" if gaps else "raise", inference=inference
+        )
+        each = self._core.diagnostics(self._inputs(frame), read(y, "y", gaps=gaps).data, settings)
+        return Diagnostics(*map(self._rows, each))
+
+    def _estimates(self) -> dict[str, tuple[Any, Any]]:
+        if self._context.bounded:
+            return Fit._estimates(self)
+        table = super()._estimates()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = np.divide(self.intercept, self.intercept_stderr), self.coef / self.stderr
+        lower, upper = zip(self._core.intercept_conf_int(0.95), self.conf_int(0.95), strict=True)
+        pvalue = self.intercept_pvalue, self.pvalues
+        return table | {"t": t, "pvalue": pvalue, "lower": lower, "upper": upper}
+
+    def conf_int(self, level: float = 0.95) -> tuple[Array, Array]:
+        """Return a confidence interval for each coefficient.
+
+        Parameters
+        ----------
+        level : float
+            The probability that the interval covers, between 0 and 1.
+
+        Returns
+        -------
+        lower, upper : array, shape (M,) or (M, K)
+
+        Raises
+        ------
+        ValueError
+            If the fit has bounds, or ``level`` is out of range.
+        """
+        lower, upper = self._core.conf_int(as_float(level, "level"))
+        return self._rows(lower), self._rows(upper)
+
+    def summary(self) -> Summary:
+        """Return the table of coefficients and statistics: text, which a notebook shows as HTML."""
+        if self._context.bounded:
+            return summarise_fit(self)
+        return summarise(self, KINDS[self._core.errors])
+
+    def _headline(self) -> dict[str, Any]:
+        return {"r2": self.r2, "noise_var": self.noise_var}

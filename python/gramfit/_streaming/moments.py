@@ -1,0 +1,598 @@
+"""Sums that stand in for data too large for memory."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Self
+
+from .. import _core
+from .._basis.basis import Basis, check_basis, reads_of
+from .._basis.terms import Linear
+from .._estimators import lasso as _lasso
+from .._estimators import linear as _estimators
+from .._estimators.linear import F
+from .._help import parameters_from
+from .._input import options as _options
+from .._input.arrays import Array, PerTarget, as_float, as_floats, per_target, read_only
+from .._input.call import Call, is_name, read_call, separate
+from .._input.data import Names, is_empty, is_numeric_array, read
+from .._io.versions import FORMAT_VERSION, require_known
+from .._results.fits import Context
+from .._results.gaussian import AdditiveFit, Posterior
+from .._results.least_squares import LeastSquaresFit
+from .._results.penalised import LassoFit, RidgeCVFit, RidgeFit
+
+STORED = (
+    "inputs",
+    "widths",
+    "count",
+    "log_weight",
+    "error",
+    "unit",
+    "weight",
+    "mean",
+    "xx",
+    "xy",
+    "yy",
+    "decay_ratio",
+    "origin",
+    "magnitude",
+)
+# Version 1 took its sums about 0, and kept no record of decay or of which inputs were integers.
+_ADDED_IN_VERSION_2 = {"decay_ratio": 1.0, "origin": [], "magnitude": []}
+
+
+class _Started(NamedTuple):
+    """What the first rows fix. The kernel's object is only ever changed under the GIL."""
+
+    core: _core.Moments
+    context: Context
+
+
+class Moments:
+    """Running sums that stand in for data too large for memory.
+
+    They are the count, the means and the centred cross-products of the features and targets. That
+    is all that a fit needs, and it does not grow with the rows. Feed them chunks with `update`,
+    merge them with ``+`` or ``sum``, and fit at any time. The methods may be called from several
+    threads, and one that fails changes nothing.
+
+    Parameters
+    ----------
+    basis : Basis, optional
+        Turns the columns into features. A `Categorical` gains levels as they arrive.
+    precision : {"double", "extended"}
+        "extended" sums to about 32 digits, and takes about eight times as long. Moments cannot
+        revisit their data, so in "double" a fit that would lose digits warns.
+
+    Raises
+    ------
+    ValueError
+        If the basis must see all rows first, as for quantile knots. Give it ``fit.basis`` of a
+        sample instead.
+
+    Examples
+    --------
+    >>> moments = gf.Moments()
+    >>> moments.update([0, 1], [1.0, 2.0])
+    >>> moments.update([2, 3], [4.0, 5.0])
+    >>> moments.least_squares().coef
+    array([1.4])
+    """
+
+    def __init__(
+        self, basis: Basis | None = None, precision: Literal["double", "extended"] = "double"
+    ) -> None:
+        if precision not in ("double", "extended"):
+            raise ValueError(f"precision is {precision!r}; choose 'double' or 'extended'")
+        self._basis = check_basis(basis)
+        self._extended = precision == "extended"
+        for term in () if basis is None else basis._kinds():
+            self._empty(term, None)  # The kernel refuses one that needs all the rows at once.
+
+    @property
+    def _started(self) -> _Started | None:
+        return self.__dict__.get("_first")
+
+    def _start(self, started: _Started) -> bool:
+        """Return False if another thread was first. This is one atomic step, and needs no lock."""
+        return self.__dict__.setdefault("_first", started) is started
+
+    @property
+    def _kernel(self) -> _core.Moments:
+        return self._started.core if self._started else self._empty(Linear(), None)
+
+    def _empty(self, basis: Basis, names: Names) -> _core.Moments:
+        return _core.Moments(basis._bind(names), self._extended)
+
+    @parameters_from(_estimators.least_squares)
+    def update(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any = None,
+        *,
+        missing: _options.Missing = "raise",
+        threads: int | None = None,
+        progress: _options.Progress = None,
+    ) -> None:
+        """Add a chunk of rows, which may be empty. A frame's columns are matched by name.
+
+        Parameters
+        ----------
+        X, y, weights, missing, threads, progress
+            As for `gramfit.least_squares`.
+
+        Raises
+        ------
+        ValueError
+            If the columns differ from those of the first chunk, or a value is not finite.
+        """
+        plain = weights is threads is progress is None and missing == "raise"
+        started = self._started
+        # One row takes about a microsecond, and so would reading arrays that need no reading.
+        arrays = plain and is_numeric_array(X) and is_numeric_array(y)
+        if arrays and started and started.context.flat == (y.ndim == 1):
+            started.core.update(X, y, None)
+            return
+        settings: dict[str, Any] = {"missing": missing, "threads": threads, "progress": progress}
+        if is_empty(X) and (is_empty(y) or is_name(y)):
+            _options.options(**settings)
+        elif started:
+            self._add(started, *separate(X, y, weights), settings)
+        elif not self._start(
+            self._first_rows(read_call(X, y, weights, self._basis, missing), settings)
+        ):
+            self.update(X, y, weights, missing=missing, threads=threads, progress=False)
+
+    def _first_rows(self, call: Call, settings: dict[str, Any]) -> _Started:
+        targets, target_names, flat = read(call.y, "y", gaps=settings["missing"] == "drop")
+        core = self._empty(call.basis or Linear(), call.X.names)
+        core.update(call.X.data, targets, _options.options(weights=call.weights, **settings))
+        return _Started(
+            core,
+            Context(call.basis or Linear(), call.X.names, target_names, flat, True, call.library),
+        )
+
+    def _add(
+        self, started: _Started, X: Any, y: Any, weights: Any, settings: dict[str, Any]
+    ) -> None:
+        (core, known), gaps = started, settings["missing"] == "drop"
+        wanted = None if known.flat else known.target_names
+        targets, names, flat = read(y, "y", wanted, True, gaps=gaps)
+        if flat != known.flat:
+            raise ValueError(_mixed_dimensions(known.flat))
+        if wanted and names and names != wanted:
+            raise ValueError(
+                f"y was {list(wanted)} and is now {list(names)}; name the same targets"
+            )
+        only = self._basis is None or type(self._basis) is Linear
+        inputs = read(X, "X", known.names, only, reads_of(known.basis), gaps).data
+        core.update(inputs, targets, _options.options(weights=weights, **settings))
+
+    @property
+    def _present_basis(self) -> Basis:
+        """The first rows settle which columns the caller's basis reads."""
+        return (self._started.context.basis if self._started else self._basis) or Linear()
+
+    def decay(self, factor: float) -> None:
+        """Make all rows so far count for less, so that the fit follows recent ones.
+
+        Parameters
+        ----------
+        factor : float
+            Multiplies their row weights and their count. In the statistics of a fit, rows that have
+            decayed by factors d stand for (Σd)²/Σd² rows.
+
+        Raises
+        ------
+        ValueError
+            Unless ``factor`` is above 0 and at most 1.
+        """
+        self._kernel.decay(as_float(factor, "the decay factor"))
+
+    def copy(self) -> Self:
+        """Return an independent copy."""
+        twin = type(self)(self._basis, "extended" if self._extended else "double")
+        if (started := self._started) is not None:
+            twin._start(started._replace(core=started.core.copy()))
+        return twin
+
+    def __add__(self, other: "Moments") -> Self:
+        if not isinstance(other, Moments):
+            return NotImplemented
+        total, more = self.copy(), other.copy()
+        left, right = total._started, more._started
+        if left and right:
+            right = more._renamed(left.context.names)
+            _require_alike(left.context, right.context)
+        if (either := left or right) is None:
+            same = total._present_basis == more._present_basis
+        else:
+            names = either.context.names
+            ours, theirs = total._present_basis, more._present_basis
+            same = ours._bind(names).same(theirs._bind(names))
+            # Empty moments have not yet settled their basis.
+            same = same or (not (left and right) and total._basis == more._basis)
+        if not same:
+            raise ValueError(
+                f"the moments have the bases {total._present_basis!r} and {more._present_basis!r}; "
+                "merge only moments of the same basis"
+            )
+        if left and right:
+            left.core.add(right.core)
+        elif right:
+            total._start(right)
+        return total
+
+    def _renamed(self, names: Names) -> _Started:
+        """The same sums for a frame of other columns, if the basis reads the same ones from it."""
+        assert self._started is not None, "only moments with rows have names"
+        core, context = self._started
+        if names is None or context.names is None or names == context.names:
+            return self._started
+        try:
+            read_names = [
+                [n[j] for j in self._present_basis._reads(n, len(n))]
+                for n in (names, context.names)
+            ]
+        except ValueError:
+            return self._started
+        if read_names[0] != read_names[1]:
+            return self._started
+        state, renamed = (
+            core.state(),
+            _core.Moments(self._present_basis._bind(names), core.extended()),
+        )
+        state.inputs = len(names)
+        state.seen = {names.index(context.names[j]): seen for j, seen in state.seen.items()}
+        renamed.restore(state)
+        return _Started(renamed, context._replace(names=names))
+
+    def __radd__(self, other: int) -> Self:
+        return self.copy() if isinstance(other, int) and other == 0 else NotImplemented
+
+    def _fit(self, result: type[F], kernel: Callable[..., _core.Fit], *arguments: Any) -> F:
+        core = kernel(self._kernel, *arguments)
+        assert self._started is not None, "the kernel refuses empty moments"
+        context = self._started.context._replace(bounded=_options.is_bounded(arguments[-1]))
+        return result._of(core, context)._checked()
+
+    @parameters_from(_estimators.least_squares)
+    def least_squares(
+        self,
+        *,
+        intercept: bool | None = None,
+        threads: int | None = None,
+        errors: Any = "classical",
+        absorb: Any = None,
+        bounds: Any = None,
+    ) -> LeastSquaresFit:
+        """Fit by least squares.
+
+        Parameters
+        ----------
+        intercept, threads, bounds
+            As for `gramfit.least_squares`.
+        errors, absorb
+            Only the defaults are allowed, since robust errors and fixed effects need the rows.
+
+        Returns
+        -------
+        LeastSquaresFit
+
+        Raises
+        ------
+        ValueError
+            If the moments are empty, or an argument is out of range.
+        """
+        if absorb is not None or not (isinstance(errors, str) and errors == "classical"):
+            raise ValueError(
+                "robust errors and absorbed effects need the rows, which moments do not keep; use "
+                "gf.least_squares on the data"
+            )
+        options = _options.options(intercept=intercept, threads=threads, bounds=bounds)
+        return self._fit(LeastSquaresFit, _core.Moments.least_squares, options)
+
+    @parameters_from(_estimators.ridge)
+    def ridge(
+        self,
+        lam: Any = 1.0,
+        *,
+        penalty: Any = None,
+        bounds: Any = None,
+        intercept: bool | None = None,
+        threads: int | None = None,
+    ) -> RidgeFit:
+        """Fit by regularized least squares.
+
+        Parameters
+        ----------
+        lam, penalty, bounds, intercept, threads
+            As for `gramfit.ridge`.
+
+        Returns
+        -------
+        RidgeFit
+
+        Raises
+        ------
+        ValueError
+            If the moments are empty, or an argument is out of range.
+        """
+        options = _options.options(
+            intercept=intercept, threads=threads, penalty=penalty, bounds=bounds
+        )
+        return self._fit(RidgeFit, _core.Moments.ridge, as_floats(lam, "lam"), options)
+
+    @parameters_from(_estimators.ridge_cv)
+    def ridge_cv(
+        self,
+        lams: Any = None,
+        *,
+        per_target: bool = False,
+        penalty: Any = None,
+        intercept: bool | None = None,
+        threads: int | None = None,
+    ) -> RidgeCVFit:
+        """Fit at the λ that generalized cross-validation prefers, which needs no rows.
+
+        Parameters
+        ----------
+        lams, per_target, penalty, intercept, threads
+            As for `gramfit.ridge_cv`.
+
+        Returns
+        -------
+        RidgeCVFit
+
+        Raises
+        ------
+        ValueError
+            If the moments are empty, or an argument is out of range.
+        """
+        options = _options.options(intercept=intercept, threads=threads, penalty=penalty)
+        search = _options.search(lams, "gcv", per_target)
+        return self._fit(RidgeCVFit, _core.Moments.ridge_cv, search, options)
+
+    @parameters_from(_lasso.lasso)
+    def lasso(
+        self,
+        lam: Any = 1.0,
+        *,
+        l1_ratio: float = 1.0,
+        bounds: Any = None,
+        intercept: bool | None = None,
+        threads: int | None = None,
+    ) -> LassoFit:
+        """Fit with a penalty that sets some coefficients exactly to 0.
+
+        Parameters
+        ----------
+        lam, l1_ratio, bounds, intercept, threads
+            As for `gramfit.lasso`.
+
+        Returns
+        -------
+        LassoFit
+
+        Raises
+        ------
+        ValueError
+            If the moments are empty, or an argument is out of range.
+        """
+        options = _options.options(intercept=intercept, threads=threads, bounds=bounds)
+        arguments = as_floats(lam, "lam"), as_float(l1_ratio, "l1_ratio")
+        return self._fit(LassoFit, _core.Moments.lasso, *arguments, options)
+
+    @parameters_from(_estimators.bayes)
+    def bayes(
+        self,
+        *,
+        noise_var: Any = None,
+        prior_var: Any = None,
+        prior_mean: Any = None,
+        penalty: Any = None,
+        intercept: bool | None = None,
+        threads: int | None = None,
+    ) -> Posterior:
+        """Return the posterior of the coefficients under a normal prior.
+
+        Parameters
+        ----------
+        noise_var, prior_var, prior_mean, penalty, intercept, threads
+            As for `gramfit.bayes`.
+
+        Returns
+        -------
+        Posterior
+
+        Raises
+        ------
+        ValueError
+            If the moments are empty, or an argument is out of range.
+        """
+        options = _options.options(intercept=intercept, threads=threads, penalty=penalty)
+        prior = _options.prior(noise_var, prior_var, prior_mean)
+        return self._fit(Posterior, _core.Moments.bayes, prior, options)
+
+    @parameters_from(_estimators.additive)
+    def additive(
+        self, *, lams: Any = None, intercept: bool | None = None, threads: int | None = None
+    ) -> AdditiveFit:
+        """Fit smooth curves and random effects, with their λs chosen from the data.
+
+        Parameters
+        ----------
+        lams, intercept, threads
+            As for `gramfit.additive`.
+
+        Returns
+        -------
+        AdditiveFit
+
+        Raises
+        ------
+        ValueError
+            If the moments are empty, or an argument is out of range.
+        """
+        options = _options.options(intercept=intercept, threads=threads)
+        return self._fit(AdditiveFit, _core.Moments.additive, _options.fixed_lams(lams), options)
+
+    def _get(self, name: str, targets: bool = False) -> Any:
+        started = self._started
+        values = getattr(started.core if started else self._empty(Linear(), None), name)()
+        flat = targets and started is not None and started.context.flat
+        return values if isinstance(values, float) else per_target(values, flat)
+
+    @property
+    def count(self) -> float:
+        """The number of rows whose row weight is not 0, less what has decayed."""
+        return float(self._get("count"))
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows that ``missing="drop"`` left out."""
+        return self._kernel.n_dropped()
+
+    @property
+    def total_weight(self) -> float:
+        """The sum of the row weights."""
+        return float(self._get("total_weight"))
+
+    @property
+    def x_mean(self) -> Array:
+        """The weighted mean of each feature, shape (M,)."""
+        return read_only(self._get("x_mean"))
+
+    @property
+    def y_mean(self) -> PerTarget:
+        """The weighted mean of each target."""
+        return self._get("y_mean", targets=True)
+
+    @property
+    def xx(self) -> Array:
+        """The centred ΦᵀWΦ, shape (M, M)."""
+        return read_only(self._get("xx"))
+
+    @property
+    def xy(self) -> Array:
+        """The centred ΦᵀWt, shape (M,) or (M, K)."""
+        return read_only(self._get("xy", targets=True))
+
+    @property
+    def yy(self) -> PerTarget:
+        """The centred weighted sum of squares of each target."""
+        return self._get("yy", targets=True)
+
+    def _export(self) -> tuple[Basis, dict[str, Any], dict[str, Any]]:
+        core, known = self._started or (self._empty(Linear(), None), None)
+        state, extended = core.state(), core.extended()
+        header = {
+            "precision": "extended" if extended else "double",
+            "names": known and known.names,
+            "target_names": known and known.target_names,
+            "flat": bool(known and known.flat),
+            "default_basis": self._basis is None,
+            "dropped": state.dropped,
+            "seen": [[column, seen.levels, seen.order] for column, seen in state.seen.items()],
+        }
+        return self._present_basis, header, {name: getattr(state, name) for name in STORED}
+
+    @classmethod
+    def _restore(
+        cls, version: int, basis: Basis, header: dict[str, Any], fields: dict[str, Any]
+    ) -> Self:
+        if version == 1:
+            fields = fields | _ADDED_IN_VERSION_2
+        given = None if header.get("default_basis") else basis
+        moments, state = cls(given, header["precision"]), _core.MomentsState()
+        for name in STORED:
+            setattr(state, name, fields[name])
+        state.dropped = header.get("dropped")
+        state.seen = {column: _core.SeenLevels(*seen) for column, *seen in header.get("seen", [])}
+        if fields["inputs"] == 0:
+            return moments
+        names, target_names = (
+            None if header[key] is None else tuple(map(str, header[key]))
+            for key in ("names", "target_names")
+        )
+        targets = len(fields["yy"])
+        if (
+            (names is not None and len(names) != fields["inputs"])
+            or (target_names is not None and len(target_names) != targets)
+            or (header["flat"] and targets != 1)
+        ):
+            raise ValueError("the names do not suit the shapes")
+        core = moments._empty(basis, names)
+        core.restore(state)
+        context = Context(basis, names, target_names, bool(header["flat"]), True)
+        moments._start(_Started(core, context))
+        return moments
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the moments to a ``.npz`` file. An old file stays until the new one is whole.
+
+        Parameters
+        ----------
+        path : str or path
+            The file's name, to which no suffix is added.
+
+        Raises
+        ------
+        ValueError
+            If the basis holds a `Custom` function, which only a pickle can store.
+        """
+        from .._io.files import write
+
+        write(path, *self._export())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Return the moments that `save` wrote, bit for bit, in this release or an earlier one.
+
+        Parameters
+        ----------
+        path : str or path
+            The file's name.
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, is not one of moments, or comes from a later release.
+        """
+        from .._io.files import read_file
+
+        return read_file(path, cls._restore)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (FORMAT_VERSION, *self._export())
+
+    def __repr__(self) -> str:
+        precision = "extended" if self._kernel.extended() else "double"
+        return f"Moments({self._present_basis!r}, precision={precision!r}, count={self.count:.10g})"
+
+
+def _mixed_dimensions(flat: bool) -> str:
+    first, then = ("1-D", "2-D") if flat else ("2-D", "1-D")
+    return f"y was {first} and is now {then}; give the targets the same shape throughout"
+
+
+def _require_alike(left: Context, right: Context) -> None:
+    if left.flat != right.flat:
+        raise ValueError(_mixed_dimensions(left.flat))
+    pairs = [("column", left.names, right.names)]
+    if not left.flat:
+        pairs.append(("target", left.target_names, right.target_names))
+    for what, ours, theirs in pairs:
+        if ours != theirs:
+            raise ValueError(
+                f"the moments have the {what} names {ours} and {theirs}; "
+                "merge only moments of the same columns, in the same order"
+            )
+
+
+def _unpickle(
+    version: int, basis: Basis, header: dict[str, Any], fields: dict[str, Any]
+) -> Moments:
+    require_known(version, "the pickled Moments")
+    return Moments._restore(version, basis, header, fields)
