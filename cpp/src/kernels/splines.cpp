@@ -50,12 +50,16 @@ void splines_of(const SplineTable table, const Columns x, const BandedRows out) 
     double* values = out.hi + i * stride;
     if (stride == 1) values[0] = power[0];
     for (Index r = 0; r + kBandPad <= stride; r += kBandPad) {
-      using Group = double __attribute__((vector_size(8 * kBandPad), aligned(8), may_alias));
-      Group sum = *reinterpret_cast<const Group*>(coefs + r) * power[0];
+      using Group = double __attribute__((vector_size(8 * kBandPad)));
+      Group sum;
+      Group next;
+      __builtin_memcpy(&sum, coefs + r, sizeof sum);  // The tables are not aligned to a Group.
+      sum *= power[0];
       for (Index k = 1; k <= degree; ++k) {
-        sum += *reinterpret_cast<const Group*>(coefs + k * stride + r) * power[k];
+        __builtin_memcpy(&next, coefs + k * stride + r, sizeof next);
+        sum += next * power[k];
       }
-      *reinterpret_cast<Group*>(values + r) = sum;
+      __builtin_memcpy(values + r, &sum, sizeof sum);
     }
     out.first[i] = table.first[cell];
   }
