@@ -27,6 +27,9 @@ Options to_options(py::handle value);
 Search to_search(py::handle value);
 Prior to_prior(py::handle value);
 
+detail::Value to_value(py::handle given);
+py::object from_value(detail::Value value);
+
 /// Polls for Ctrl-C.
 std::function<bool()> on_signal();
 
@@ -34,16 +37,6 @@ std::function<bool()> on_signal();
 template <class Function>
 auto interruptible(const Function& function, int threads = 0) {
   return released([&] { return function(Options{.threads = threads, .cancel = on_signal()}); });
-}
-
-/// Exposes the member that a path of member pointers leads to.
-template <class Class, class... Path>
-void nested(Class& type, const char* name, Path... path) {
-  using Owner = typename Class::type;
-  using Value = std::remove_cvref_t<decltype((std::declval<Owner&>().*....*path))>;
-  type.def_property(
-      name, [=](const Owner& fit) -> Value { return (fit.*....*path); },
-      [=](Owner& fit, Value value) { (fit.*....*path) = std::move(value); });
 }
 
 void bind_arrow(py::module_& module);

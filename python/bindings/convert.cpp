@@ -113,7 +113,7 @@ Options to_options(py::handle value) {
       field<std::pair<std::vector<double>, std::vector<double>>>(value, "bounds");
   if (const py::object given = value.attr("inference"); !given.is_none()) {
     Inference& inference = options.inference;
-    inference.errors = static_cast<Errors>(field<int>(given, "errors"));
+    inference.errors = detail::errors_named(field<std::string>(given, "errors")).value();
     inference.lags = field<Index>(given, "lags");
     for (const py::handle each : given.attr("clusters"))
       inference.clusters.push_back(to_data(each));

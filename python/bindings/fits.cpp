@@ -1,4 +1,5 @@
-// Every field can be written as well as read, for unpickling. The Python classes hide that.
+#include <gramfit/stored.hpp>
+
 #include "bindings.hpp"
 
 namespace gramfit::python {
@@ -58,9 +59,34 @@ py::array read_only_coef(const py::object& self, bool flat) {
   return view;
 }
 
-void bind_fit(py::module_& module) {
-  using detail::Layout;
-  using detail::Model;
+void bind_parts(py::module_& module) {
+  using detail::Predictor;
+  py::class_<Report>(module, "Report")
+      .def_readonly("rank", &Report::rank)
+      .def_readonly("condition", &Report::condition)
+      .def_readonly("precision", &Report::precision)
+      .def_readonly("refinements", &Report::refinements)
+      .def_readonly("isa", &Report::isa)
+      .def_readonly("threads", &Report::threads)
+      .def_readonly("error", &Report::error)
+      .def_readonly("rss_error", &Report::rss_error)
+      .def_readonly("derived_error", &Report::derived_error)
+      .def_readonly("dependent", &Report::dependent)
+      .def_readonly("least_norm", &Report::least_norm)
+      .def("accurate", &Report::accurate)
+      .def("rss_accurate", &Report::rss_accurate)
+      .def("derived_accurate", &Report::derived_accurate);
+  py::class_<Predictor>(module, "Predictor")
+      .def_readonly("has_intercept", &Predictor::has_intercept)
+      .def_readonly("drops_missing", &Predictor::drops_missing)
+      .def("basis", [](const Predictor& self) { return self.layout.basis; })
+      .def("inputs", [](const Predictor& self) { return self.layout.inputs; })
+      .def("names", [](const Predictor& self) {
+        return self.layout.names ? *self.layout.names : detail::Names();
+      });
+  py::class_<AbsorbedFactor>(module, "AbsorbedFactor")
+      .def_readonly("levels", &AbsorbedFactor::levels)
+      .def_readonly("effects", &AbsorbedFactor::effects);
   py::class_<Summand>(module, "Summand")
       .def_readonly("name", &Summand::name)
       .def_readonly("first", &Summand::first)
@@ -69,49 +95,41 @@ void bind_fit(py::module_& module) {
       .def_readonly("first_lam", &Summand::first_lam)
       .def_readonly("lam_count", &Summand::lam_count)
       .def_readonly("smooth", &Summand::smooth);
-  py::class_<Fit> fit(module, "Fit");
-  fit.def_readwrite("coef", &Fit::coef)
-      .def_readwrite("intercept", &Fit::intercept)
-      .def_readwrite("rss", &Fit::rss)
-      .def_readwrite("n_dropped", &Fit::n_dropped)
+}
+
+void bind_fit(py::module_& module) {
+  py::class_<Fit>(module, "Fit")
+      .def_readonly("coef", &Fit::coef)
+      .def_readonly("intercept", &Fit::intercept)
+      .def_readonly("rss", &Fit::rss)
+      .def_readonly("n_dropped", &Fit::n_dropped)
+      .def_readonly("absorbed", &Fit::absorbed)
+      .def_readonly("predictor", &Fit::predictor)
+      .def_readonly("report", &Fit::report)
+      .def("has_covariance", [](const Fit& self) { return self.covariance.has_value(); })
       .def("read_only_coef", &read_only_coef)
-      .def("accurate", [](const Fit& self) { return self.report.accurate(); })
       .def("clean",
            [](const Fit& self) { return self.report.accurate() && self.report.dependent.empty(); })
-      .def("feature_names", &Fit::feature_names)
-      .def("terms", &Fit::terms)
+      .def("feature_names", [](const Fit& self) { return self.feature_names(); })
+      .def("terms", [](const Fit& self) { return self.terms(); })
       .def("baseline", &Fit::baseline)
       .def("effect", by_term(&Fit::effect))
-      .def("predict", &predict);
-  nested(fit, "rank", &Fit::report, &Report::rank);
-  nested(fit, "condition", &Fit::report, &Report::condition);
-  nested(fit, "precision", &Fit::report, &Report::precision);
-  nested(fit, "refinements", &Fit::report, &Report::refinements);
-  nested(fit, "isa", &Fit::report, &Report::isa);
-  nested(fit, "threads", &Fit::report, &Report::threads);
-  nested(fit, "error", &Fit::report, &Report::error);
-  nested(fit, "rss_error", &Fit::report, &Report::rss_error);
-  nested(fit, "derived_error", &Fit::report, &Report::derived_error);
-  nested(fit, "dependent", &Fit::report, &Report::dependent);
-  nested(fit, "has_intercept", &Fit::model, &Model::has_intercept);
-  nested(fit, "thread_limit", &Fit::model, &Model::threads);
-  nested(fit, "drops_missing", &Fit::model, &Model::drops_missing);
-  nested(fit, "anchor", &Fit::model, &Model::anchor);
-  nested(fit, "effect_centre", &Fit::model, &Model::effect_centre);
-  nested(fit, "level", &Fit::model, &Model::mean_response);
-  nested(fit, "basis", &Fit::model, &Model::layout, &Layout::basis);
-  nested(fit, "origin", &Fit::model, &Model::layout, &Layout::origin);
-  nested(fit, "predictions_high", &Fit::model, &Model::predictions, &detail::RowFunctions::high);
-  nested(fit, "predictions_low", &Fit::model, &Model::predictions, &detail::RowFunctions::low);
-  nested(fit, "inputs", &Fit::model, &Model::layout, &Layout::inputs);
-  nested(fit, "widths", &Fit::model, &Model::layout, &Layout::widths);
+      .def("predict", &predict)
+      .def("predict_with_effects", [](const Fit& self, py::handle x, py::handle options) {
+        return released([&, data = to_data(x), settings = to_options(options)] {
+          return self.predict_with_effects(data, settings.inference.absorb, settings);
+        });
+      });
 }
 
 void bind_gaussian_fit(py::module_& module) {
-  using detail::Uncertainty;
-  constexpr auto kStored = &GaussianFit::uncertainty;
-  py::class_<GaussianFit, Fit> fit(module, "GaussianFit");
-  fit.def_readwrite("noise_var", &GaussianFit::noise_var)
+  py::class_<GaussianFit, Fit>(module, "GaussianFit")
+      .def_readonly("noise_var", &GaussianFit::noise_var)
+      .def_readonly("lags", &GaussianFit::lags)
+      .def_readonly("cluster_counts", &GaussianFit::cluster_counts)
+      .def_readonly("unit_leverages", &GaussianFit::unit_leverages)
+      .def_readonly("repaired", &GaussianFit::repaired)
+      .def("errors", [](const GaussianFit& self) { return name_of(self.errors); })
       .def("cov", method(&GaussianFit::cov, Index()))
       .def("standard_error", method(&GaussianFit::standard_error))
       .def("intercept_standard_error", method(&GaussianFit::intercept_standard_error))
@@ -124,29 +142,9 @@ void bind_gaussian_fit(py::module_& module) {
             },
             threads);
       });
-  nested(fit, "root", kStored, &Uncertainty::root);
-  nested(fit, "deviation", kStored, &Uncertainty::deviation);
-  nested(fit, "mean_offset", kStored, &Uncertainty::mean_offset);
-  nested(fit, "total_weight", kStored, &Uncertainty::total_weight);
-  nested(fit, "intercept_defined", kStored, &Uncertainty::intercept_defined);
-  nested(fit, "along_root_high", kStored, &Uncertainty::along_root, &detail::RowFunctions::high);
-  nested(fit, "along_root_low", kStored, &Uncertainty::along_root, &detail::RowFunctions::low);
-  nested(fit, "intercept_along_root", kStored, &Uncertainty::intercept_along_root);
-  nested(fit, "along_null", kStored, &Uncertainty::along_null, &detail::RowFunctions::high);
-  nested(fit, "null_tolerance", kStored, &Uncertainty::null_tolerance);
-  nested(fit, "null_count", kStored, &Uncertainty::null_count);
-  nested(fit, "whitened", kStored, &Uncertainty::whitened);
-  nested(fit, "unseen_deviation", kStored, &Uncertainty::unseen_deviation);
-  nested(fit, "own_deviation", kStored, &Uncertainty::own_deviation);
-  nested(fit, "bounded", kStored, &Uncertainty::bounded);
-  nested(fit, "map", kStored, &Uncertainty::map);
-  nested(fit, "spanned", kStored, &Uncertainty::spanned);
-  nested(fit, "prior_scale", kStored, &Uncertainty::prior_scale);
-  nested(fit, "prior_deviation", kStored, &Uncertainty::prior_deviation);
 }
 
 void bind_least_squares_fit(py::module_& module) {
-  using detail::InferenceState;
   py::class_<FTest>(module, "FTest")
       .def_readonly("statistic", &FTest::statistic)
       .def_readonly("pvalue", &FTest::pvalue)
@@ -155,12 +153,8 @@ void bind_least_squares_fit(py::module_& module) {
   py::class_<TermTest>(module, "TermTest")
       .def_readonly("term", &TermTest::term)
       .def_readonly("test", &TermTest::test);
-  py::class_<AbsorbedFactor>(module, "AbsorbedFactor")
-      .def(py::init<std::vector<Level>, Matrix>())
-      .def_readonly("levels", &AbsorbedFactor::levels)
-      .def_readonly("effects", &AbsorbedFactor::effects);
-  py::class_<LeastSquaresFit, GaussianFit> fit(module, "LeastSquaresFit");
-  fit.def(py::init())
+
+  py::class_<LeastSquaresFit, GaussianFit>(module, "LeastSquaresFit")
       .def("pvalues", method(&LeastSquaresFit::pvalues))
       .def("intercept_pvalue", method(&LeastSquaresFit::intercept_pvalue))
       .def("conf_int", method(&LeastSquaresFit::conf_int, 0.0))
@@ -171,21 +165,14 @@ void bind_least_squares_fit(py::module_& module) {
              });
            })
       .def("predict_interval", &predict_interval<LeastSquaresFit>)
-      .def_readwrite("count", &LeastSquaresFit::count)
-      .def_readwrite("df_resid", &LeastSquaresFit::df_resid)
-      .def_readwrite("noise_var_ml", &LeastSquaresFit::noise_var_ml)
-      .def_readwrite("r2", &LeastSquaresFit::r2)
-      .def_readwrite("log_likelihood", &LeastSquaresFit::log_likelihood)
-      .def_readwrite("aic", &LeastSquaresFit::aic)
-      .def_readwrite("bic", &LeastSquaresFit::bic)
-      .def_readwrite("cluster_counts", &LeastSquaresFit::cluster_counts)
-      .def_readwrite("unit_leverages", &LeastSquaresFit::unit_leverages)
-      .def_readwrite("repaired", &LeastSquaresFit::repaired)
-      .def_readwrite("absorbed", &LeastSquaresFit::absorbed)
-      .def_readwrite("within_r2", &LeastSquaresFit::within_r2)
-      .def_property(
-          "errors", [](const LeastSquaresFit& self) { return static_cast<int>(self.errors); },
-          [](LeastSquaresFit& self, int kind) { self.errors = static_cast<Errors>(kind); })
+      .def_readonly("count", &LeastSquaresFit::count)
+      .def_readonly("df_resid", &LeastSquaresFit::df_resid)
+      .def_readonly("noise_var_ml", &LeastSquaresFit::noise_var_ml)
+      .def_readonly("r2", &LeastSquaresFit::r2)
+      .def_readonly("log_likelihood", &LeastSquaresFit::log_likelihood)
+      .def_readonly("aic", &LeastSquaresFit::aic)
+      .def_readonly("bic", &LeastSquaresFit::bic)
+      .def_readonly("within_r2", &LeastSquaresFit::within_r2)
       .def("adjusted_r2", &LeastSquaresFit::adjusted_r2)
       .def("vif", method(&LeastSquaresFit::vif))
       .def("overall_test", method(&LeastSquaresFit::overall_test))
@@ -194,12 +181,6 @@ void bind_least_squares_fit(py::module_& module) {
            [](const LeastSquaresFit& self, py::handle rows, const std::vector<double>& values) {
              return interruptible([&, view = to_view(rows)](const Options& options) {
                return self.test(view, values, options);
-             });
-           })
-      .def("predict_with_effects",
-           [](const LeastSquaresFit& self, py::handle x, py::handle options) {
-             return released([&, data = to_data(x), settings = to_options(options)] {
-               return self.predict_with_effects(data, settings.inference.absorb, settings);
              });
            })
       .def("diagnostics",
@@ -211,68 +192,61 @@ void bind_least_squares_fit(py::module_& module) {
              return py::make_tuple(std::move(rows.leverage), std::move(rows.studentized),
                                    std::move(rows.cooks_distance));
            });
-  constexpr auto kState = &LeastSquaresFit::state;
-  nested(fit, "classical_root", kState, &InferenceState::classical_root);
-  nested(fit, "whitening_high", kState, &InferenceState::whitening, &detail::RowFunctions::high);
-  nested(fit, "whitening_low", kState, &InferenceState::whitening, &detail::RowFunctions::low);
-  nested(fit, "constant", kState, &InferenceState::constant);
-  nested(fit, "absorbed_df", kState, &InferenceState::absorbed_df);
 }
 
 }  // namespace
 
 void bind_fits(py::module_& module) {
+  module.def("store_fit", [](detail::AnyFit fit) {
+    return from_value(interruptible(
+        [&](const Options& options) { return detail::store_fit(std::move(fit), options); }));
+  });
+  module.def("restore_fit",
+             [](py::handle stored) { return detail::restore_fit(to_value(stored)); });
+
+  bind_parts(module);
   bind_fit(module);
   bind_gaussian_fit(module);
-  py::class_<RidgeFit, Fit>(module, "RidgeFit")
-      .def(py::init())
-      .def_readwrite("lam", &RidgeFit::lam);
+  py::class_<RidgeFit, Fit>(module, "RidgeFit").def_readonly("lam", &RidgeFit::lam);
   py::class_<RidgeCVFit, RidgeFit>(module, "RidgeCVFit")
-      .def(py::init())
-      .def_readwrite("lams", &RidgeCVFit::lams)
-      .def_readwrite("effective_df", &RidgeCVFit::effective_df)
-      .def_readwrite("scores", &RidgeCVFit::scores)
-      .def_readwrite("path", &RidgeCVFit::path)
-      .def_readwrite("intercept_path", &RidgeCVFit::intercept_path)
+      .def_readonly("lams", &RidgeCVFit::lams)
+      .def_readonly("effective_df", &RidgeCVFit::effective_df)
+      .def_readonly("scores", &RidgeCVFit::scores)
       .def("evaluate_path",
            [](const RidgeCVFit& self) {
              detail::Path path = interruptible(
                  [&](const Options& options) { return detail::evaluate_path(self, options); });
              return py::make_tuple(std::move(path.coefs), std::move(path.intercepts));
            })
-      .def_readwrite("at_edge", &RidgeCVFit::at_edge);
+      .def_readonly("at_edge", &RidgeCVFit::at_edge);
   py::class_<LassoFit, Fit>(module, "LassoFit")
-      .def(py::init())
-      .def_readwrite("lam", &LassoFit::lam)
-      .def_readwrite("l1_ratio", &LassoFit::l1_ratio);
+      .def_readonly("lam", &LassoFit::lam)
+      .def_readonly("l1_ratio", &LassoFit::l1_ratio);
   py::class_<LassoCVFit, LassoFit>(module, "LassoCVFit")
-      .def(py::init())
-      .def_readwrite("lams", &LassoCVFit::lams)
-      .def_readwrite("scores", &LassoCVFit::scores)
-      .def_readwrite("fold_scores", &LassoCVFit::fold_scores)
-      .def_readwrite("path", &LassoCVFit::path)
-      .def_readwrite("intercept_path", &LassoCVFit::intercept_path)
-      .def_readwrite("at_edge", &LassoCVFit::at_edge);
+      .def_readonly("lams", &LassoCVFit::lams)
+      .def_readonly("scores", &LassoCVFit::scores)
+      .def_readonly("fold_scores", &LassoCVFit::fold_scores)
+      .def_readonly("path", &LassoCVFit::path)
+      .def_readonly("intercept_path", &LassoCVFit::intercept_path)
+      .def_readonly("at_edge", &LassoCVFit::at_edge);
   bind_least_squares_fit(module);
   py::class_<Posterior, GaussianFit>(module, "Posterior")
-      .def(py::init())
       .def("predict_interval", &predict_interval<Posterior>)
-      .def_readwrite("prior_var", &Posterior::prior_var)
-      .def_readwrite("lam", &Posterior::lam)
-      .def_readwrite("log_evidence", &Posterior::log_evidence)
+      .def_readonly("prior_var", &Posterior::prior_var)
+      .def_readonly("lam", &Posterior::lam)
+      .def_readonly("log_evidence", &Posterior::log_evidence)
       .def("sample", &sample<Posterior>);
   py::class_<AdditiveFit, GaussianFit>(module, "AdditiveFit")
-      .def(py::init())
       .def("predict_interval", &predict_interval<AdditiveFit>)
       .def("sample", &sample<AdditiveFit>)
-      .def_readwrite("lams", &AdditiveFit::lams)
-      .def_readwrite("variances", &AdditiveFit::variances)
-      .def_readwrite("edf", &AdditiveFit::edf)
-      .def_readwrite("term_edf", &AdditiveFit::term_edf)
-      .def_readwrite("log_evidence", &AdditiveFit::log_evidence)
-      .def_readwrite("count", &AdditiveFit::count)
-      .def_readwrite("converged", &AdditiveFit::converged)
-      .def_readwrite("confounded", &AdditiveFit::confounded);
+      .def_readonly("lams", &AdditiveFit::lams)
+      .def_readonly("variances", &AdditiveFit::variances)
+      .def_readonly("edf", &AdditiveFit::edf)
+      .def_readonly("term_edf", &AdditiveFit::term_edf)
+      .def_readonly("log_evidence", &AdditiveFit::log_evidence)
+      .def_readonly("count", &AdditiveFit::count)
+      .def_readonly("converged", &AdditiveFit::converged)
+      .def_readonly("confounded", &AdditiveFit::confounded);
 }
 
 }  // namespace gramfit::python

@@ -29,12 +29,7 @@ PYBIND11_MODULE(_core, module) {
       .value("folds", Validation::folds)
       .value("groups", Validation::groups)
       .value("splits", Validation::splits);
-  py::enum_<gramfit::Unseen>(module, "Unseen")
-      .value("refuse", gramfit::Unseen::raise)
-      .value("zero", gramfit::Unseen::zero);
-  py::enum_<gramfit::Knots>(module, "Knots")
-      .value("uniform", gramfit::Knots::uniform)
-      .value("quantile", gramfit::Knots::quantile);
+
   gp::bind_arrow(module);
   gp::bind_bases(module);
   gp::bind_fits(module);

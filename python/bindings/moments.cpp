@@ -19,31 +19,6 @@ void update(Moments& self, py::handle x, py::handle y, py::handle options) {
 }  // namespace
 
 void bind_moments(py::module_& module) {
-  using detail::MomentsState;
-  using detail::SeenLevels;
-  py::class_<SeenLevels>(module, "SeenLevels")
-      .def(py::init<std::vector<Level>, std::vector<Level>>())
-      .def_readonly("levels", &SeenLevels::levels)
-      .def_readonly("order", &SeenLevels::order);
-  py::class_<MomentsState>(module, "MomentsState")
-      .def(py::init())
-      .def_readwrite("inputs", &MomentsState::inputs)
-      .def_readwrite("widths", &MomentsState::widths)
-      .def_readwrite("count", &MomentsState::count)
-      .def_readwrite("log_weight", &MomentsState::log_weight)
-      .def_readwrite("error", &MomentsState::error)
-      .def_readwrite("unit", &MomentsState::unit)
-      .def_readwrite("weight", &MomentsState::weight)
-      .def_readwrite("mean", &MomentsState::mean)
-      .def_readwrite("xx", &MomentsState::xx)
-      .def_readwrite("xy", &MomentsState::xy)
-      .def_readwrite("decay_ratio", &MomentsState::decay_ratio)
-      .def_readwrite("origin", &MomentsState::origin)
-      .def_readwrite("magnitude", &MomentsState::magnitude)
-      .def_readwrite("dropped", &MomentsState::dropped)
-      .def_readwrite("seen", &MomentsState::seen)
-      .def_readwrite("yy", &MomentsState::yy);
-
   py::class_<Moments>(module, "Moments")
       .def(py::init([](const Basis& basis, bool extended) {
         return Moments(basis, extended ? Precision::extended : Precision::standard);
@@ -94,8 +69,15 @@ void bind_moments(py::module_& module) {
       .def("xx", &Moments::xx)
       .def("xy", &Moments::xy)
       .def("yy", &Moments::yy)
-      .def("state", &Moments::state)
-      .def("restore", &Moments::restore);
+      .def("basis", &Moments::basis, py::return_value_policy::copy)
+      .def("columns",
+           [](const Moments& self) {
+             const detail::Layout& layout = self.layout();
+             return std::pair(layout.names ? *layout.names : detail::Names(), layout.inputs);
+           })
+      .def("state", [](const Moments& self) { return from_value(self.state()); })
+      .def_static("from_state",
+                  [](py::handle state) { return Moments::from_state(to_value(state)); });
 }
 
 }  // namespace gramfit::python

@@ -4,12 +4,11 @@ import math
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Literal
 
 from . import _core
 
 _MOST_NAMED = 12
-_MOST_ERROR = 1e-11
-_MOST_DERIVED_ERROR = 1e-8
 
 
 class AccuracyWarning(UserWarning):
@@ -57,7 +56,7 @@ def _digits(error: float) -> int:
 
 
 def _cure(core: _core.Fit | _core.ManyFits, streamed: bool) -> str:
-    if core.precision == "extended":
+    if core.report.precision == "extended":
         return "remove nearly dependent columns, rescale the inputs of a basis, or add a penalty"
     if streamed:
         return 'accumulate with gf.Moments(precision="extended")'
@@ -69,21 +68,22 @@ def warn_of_dependence(
     names: Sequence[str],
     streamed: bool,
     terms: Sequence[str] = (),
-    least_norm: bool = True,
 ) -> None:
     """If the columns belong to several ``terms``, those are named in their place."""
-    settled = core.precision == "extended" or core.refinements > 0
+    settled = core.report.precision == "extended" or core.report.refinements > 0
     doubt = f" Sums in double cannot tell this from near dependence; {_cure(core, streamed)}."
     if len(terms) > 1:
         fault, cure = f"the terms {listing(terms)} cannot be told apart", "leave one out"
     else:
-        columns = listing([names[j] for j in core.dependent])
+        columns = listing([names[j] for j in core.report.dependent])
         fault = f"the columns {columns} are linearly dependent or constant"
-        if getattr(core, "absorbed_df", 0):
+        if core.absorbed:
             fault += ", or explained by the absorbed effects"
         cure = "drop a column or add a penalty"
-    if least_norm:
-        outcome = f" (rank {core.rank} of {len(names)}), so this is the solution of least norm"
+    if core.report.least_norm:
+        outcome = (
+            f" (rank {core.report.rank} of {len(names)}), so this is the solution of least norm"
+        )
     else:
         outcome = ", so this is one of several optima, which all have the same fitted values"
         cure = "drop a column or add a quadratic penalty"
@@ -92,7 +92,7 @@ def warn_of_dependence(
 
 def warn_of_terms(core: _core.AdditiveFit, terms: Sequence[_core.Summand]) -> None:
     # Terms that share their unpenalised columns too are named by the warning of that.
-    if core.confounded and not core.dependent:
+    if core.confounded and not core.report.dependent:
         warn(
             f"the terms {listing([terms[t].name for t in core.confounded])} cannot be told apart, "
             "so the data do not say how the variance divides between them; leave one out",
@@ -107,21 +107,25 @@ def warn_of_terms(core: _core.AdditiveFit, terms: Sequence[_core.Summand]) -> No
 
 
 def warn_of_coefficients(core: _core.Fit, streamed: bool) -> None:
-    if not core.accurate():
+    if not core.report.accurate():
         warn(
-            f"the coefficients may have only {_digits(core.error)} correct digits (condition "
-            f"number about {core.condition:.0e}); {_cure(core, streamed)}",
+            f"the coefficients may have only {_digits(core.report.error)} correct digits (condition "
+            f"number about {core.report.condition:.0e}); {_cure(core, streamed)}",
             AccuracyWarning,
         )
 
 
 def warn_of_rss(core: _core.Fit, streamed: bool) -> bool:
     """Sums in double cannot resolve the residuals of a nearly perfect fit. True if it warned."""
-    if core.rss_error <= _MOST_DERIVED_ERROR or core.precision == "extended" or not core.accurate():
+    if (
+        core.report.rss_accurate()
+        or core.report.precision == "extended"
+        or not core.report.accurate()
+    ):
         return False
     warn(
         f"the fit is nearly perfect, so rss and the statistics built on it may have only "
-        f"{_digits(core.rss_error)} correct digits; {_cure(core, streamed)}",
+        f"{_digits(core.report.rss_error)} correct digits; {_cure(core, streamed)}",
         AccuracyWarning,
     )
     return True
@@ -129,9 +133,9 @@ def warn_of_rss(core: _core.Fit, streamed: bool) -> bool:
 
 def warn_of_derived(core: _core.Fit, what: str, streamed: bool) -> None:
     """Where the coefficients are inaccurate too, their own warning says enough."""
-    if core.derived_error > _MOST_DERIVED_ERROR and core.accurate():
+    if not core.report.derived_accurate() and core.report.accurate():
         warn(
-            f"{what} may have only {_digits(core.derived_error)} correct digits; "
+            f"{what} may have only {_digits(core.report.derived_error)} correct digits; "
             f"{_cure(core, streamed)}",
             AccuracyWarning,
         )
@@ -144,13 +148,13 @@ def warn_of_many(core: _core.ManyFits) -> None:
             "dependent or constant, so they are NaN; drop a column or give lam > 0",
             RankWarning,
         )
-    warn_of_worst(core.error, "the coefficients", core, _MOST_ERROR)
+    warn_of_worst(core, "", "the coefficients")
 
 
-def warn_of_worst(
-    error: float, what: str, core: _core.ManyFits, most: float = _MOST_DERIVED_ERROR
-) -> None:
-    if error > most:
+def warn_of_worst(core: _core.ManyFits, which: Literal["", "rss_", "derived_"], what: str) -> None:
+    """``which`` chooses among the errors of the report."""
+    if not getattr(core.report, f"{which}accurate")():
+        error = getattr(core.report, f"{which}error")
         warn(
             f"in some of the fits, {what} may have only {_digits(error)} correct digits; "
             f"{_cure(core, False)}",

@@ -17,6 +17,7 @@ import pytest
 from gramfit import reference
 from gramfit._io.versions import FORMAT_VERSION
 from numpy.testing import assert_allclose, assert_array_equal
+from stored_fits import FRAME, WIDE, fitted
 from test_moments import X, assert_same_state, moments_of, y
 
 EVERY_BASIS = (
@@ -51,7 +52,7 @@ def test_moments_come_back_bit_for_bit(moments, tmp_path):
         copy.copy(moments),
     ):
         assert_same_state(twin, moments)
-        assert pickle.dumps(twin._export()[1:]) == pickle.dumps(moments._export()[1:])
+        assert pickle.dumps(twin._export()) == pickle.dumps(moments._export())
         assert repr(twin) == repr(moments)
     with np.load(tmp_path / "m.npz", allow_pickle=False) as plain:
         assert dict(plain)["version"] == FORMAT_VERSION
@@ -230,3 +231,25 @@ def test_version_2_keeps_its_origin_and_its_decay(root):
             fit.predict(x + 1_700_000_000), reference.ridge(Phi, t, 0, weights=d).predict(Phi)
         )
         assert fit.df_resid == pytest.approx(6**2 / 5 - 3)
+
+
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_each_kind_of_fit_of_each_format_equals_the_same_fit_made_now(version, root):
+    stored = pickle.loads((root / f"tests/fixtures/v{version}/fits.pickle").read_bytes())
+    for name, fit in fitted().items():
+        old, rows = stored[name], WIDE + 1 if name.startswith("wide") else FRAME
+        assert (type(old), old.basis, old.feature_names) == (
+            type(fit),
+            fit.basis,
+            fit.feature_names,
+        )
+        assert old.summary() == fit.summary()
+        assert_allclose(old.predict(rows), fit.predict(rows), rtol=1e-7)
+        if hasattr(fit, "predict_std") and name not in ("absorbed", "bounded"):
+            assert_allclose(old.predict_std(rows), fit.predict_std(rows), rtol=1e-7)
+            assert_allclose(old.stderr, fit.stderr, rtol=1e-7)
+
+
+def test_the_small_classes_of_earlier_releases_open_under_their_old_names():
+    for module, name in [("fits", "Report"), ("errors", "Clustered"), ("least_squares", "FTest")]:
+        assert pickle.loads(f"cgramfit._{module}\n{name}\n.".encode()) is getattr(gf, name)

@@ -9,6 +9,7 @@
 #include <array>
 #include <functional>
 #include <gramfit/data.hpp>
+#include <gramfit/value.hpp>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,6 +27,10 @@ enum class Unseen : std::uint8_t { raise, zero };
 
 /// How the data places knots: evenly from its least value to its greatest, or at its quantiles.
 enum class Knots : std::uint8_t { uniform, quantile };
+
+/// A column of X: its position, which counts from the end if it is negative, or one of Data::names.
+/// The name `a` also stands for the columns `a[0]`, `a[1]`, and so on.
+using Column = std::variant<Index, std::string>;
 
 class GRAMFIT_API Basis {
  public:
@@ -72,7 +77,11 @@ class GRAMFIT_API Basis {
   static Basis custom(Function function, std::string name, bool thread_safe = false);
 
   /// This basis, applied to the given columns of X.
-  [[nodiscard]] Basis on(const std::vector<Index>& columns) const;
+  [[nodiscard]] Basis on(const std::vector<Column>& columns) const;
+  template <class T>
+  [[nodiscard]] Basis on(const std::vector<T>& columns) const {
+    return on(std::vector<Column>(columns.begin(), columns.end()));
+  }
   /// All of this as one term, with a penalty on ‖w‖² that has a λ of its own: a random effect.
   [[nodiscard]] Basis shrunk() const;
   /// The features of both, side by side.
@@ -98,32 +107,14 @@ class GRAMFIT_API Basis {
 
  private:
   explicit Basis(std::shared_ptr<const detail::Term> term);
-  [[nodiscard]] Basis spelled_out() const;
 
   std::vector<std::shared_ptr<const detail::PlacedTerm>> terms_;  // None means linear.
 };
 
 namespace detail {
 
-/// What a term may leave to the data: a category's levels, or knots, a range, or centres row by
-/// row.
-struct Lesson {
-  std::vector<Level> levels;
-  std::vector<double> points;
-  double width = 0;
-};
-
-/// One for each term of those kinds, in order, whether it was learnt or given.
-GRAMFIT_API std::vector<Lesson> lessons(const Basis& basis);
-
-/// The smooth whose lesson had these points.
-GRAMFIT_API Basis ranged_smooth(Index k, int degree, int order, const std::array<double, 3>& range);
-
-/// The levels that one column has shown.
-struct SeenLevels {
-  std::vector<Level> levels;
-  std::vector<Level> order;  // That of its dictionaries. Empty for the sorted order.
-};
+/// The names of the columns of X, or none.
+using Names = std::vector<std::string>;
 
 /// A basis that has met data.
 struct Layout {
@@ -132,7 +123,27 @@ struct Layout {
   std::vector<Index> widths;  // Of each term or factor; a custom one must be run to find its own.
   /// The point about which the terms work: a value for each input of each term, or empty for zeros.
   std::vector<double> origin;
+  std::shared_ptr<const Names> names;  // Null if the columns had none.
 };
+
+/// A record of the `kind` of basis and its arguments, which hold all that it has learnt.
+GRAMFIT_API Value describe(const Basis& basis);
+GRAMFIT_API Basis basis_of(const Value& description);
+
+/// One term of a basis, with the columns that it reads.
+struct Leaf {
+  Basis term;
+  std::vector<Index> inputs;
+  bool category = false;
+};
+/// Those of the terms within products too, for an X of so many columns.
+GRAMFIT_API std::vector<Leaf> leaves(const Basis& basis, const Names& names, Index inputs);
+
+/// The basis with each term that is not yet placed on these columns.
+GRAMFIT_API Basis pinned(const Basis& basis, const Names& names);
+/// Whether it finds some column of X by its position.
+GRAMFIT_API bool counts_columns(const Basis& basis);
+GRAMFIT_API bool has_categories(const Basis& basis);
 
 }  // namespace detail
 }  // namespace gramfit

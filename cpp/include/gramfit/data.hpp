@@ -81,7 +81,7 @@ struct Data {
 
   View matrix;  ///< Read when `columns` is empty.
   std::vector<std::vector<View>> columns;
-  std::vector<std::string> names;  ///< Optional, for error messages.
+  std::vector<std::string> names;  ///< Optional, for Basis::on, the features' names and errors.
   /// For the columns that hold codes. Only Basis::categorical reads those.
   std::map<Index, Dictionary> dictionaries;
   std::optional<Sparse> sparse;  ///< Read in place of the above, if it is set.

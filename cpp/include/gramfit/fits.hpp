@@ -13,68 +13,12 @@
 #include <functional>
 #include <gramfit/basis.hpp>
 #include <gramfit/options.hpp>
+#include <gramfit/parts.hpp>
 #include <span>
 #include <string>
 #include <vector>
 
 namespace gramfit {
-
-namespace detail {
-
-/// Affine functions of a row, where the raw coefficients would not do: those of terms that work
-/// about an origin, or those that need more digits than a double has. Column c stands for (ψ −
-/// anchor)ᵀ·(its first M entries) + its last entry, with ψ the features about their origin.
-struct RowFunctions {
-  Matrix high;  // (M + 1) × n, or empty.
-  Matrix low;   // The same, or empty.
-};
-
-/// Predictions are mean_response + (φ − anchor)ᵀw, which does not cancel for features far from
-/// zero.
-struct Model {
-  Layout layout;
-  bool has_intercept = false;
-  std::vector<double> anchor;         // M
-  std::vector<double> mean_response;  // K
-  int threads = 0;
-  RowFunctions predictions;  // Takes the place of `coef` and `mean_response` if it is not empty.
-  bool drops_missing = false;
-  std::vector<double> effect_centre;  // M, or empty for zeros: effects are measured from there.
-};
-
-/// Target k has the covariance map·root·diag(deviation[:, k])²·(map·root)ᵀ. Only a wide problem
-/// has a map. Outside the span of its first `spanned` columns the prior's variance remains. The
-/// root may have r columns for each target in turn, in place of r for all.
-struct Uncertainty {
-  Matrix root;                      // M × r, or c × r with a map
-  Matrix deviation;                 // r × K
-  std::vector<double> mean_offset;  // M: the features' mean less the anchor
-  double total_weight = 0;
-  bool intercept_defined = true;
-  Matrix map;  // M × c
-  Index spanned = 0;
-  std::vector<double> prior_scale;      // M: 1/√Pⱼⱼ, or 0 for a free coefficient
-  std::vector<double> prior_deviation;  // K
-
-  // These may be empty, and then follow from the root and the anchor.
-  RowFunctions along_root;
-  std::vector<double> intercept_along_root;  // r
-
-  // A row with a part in the null space has an infinite band. With a map, that space is all that
-  // lies outside its span, and only `null_count` is kept.
-  RowFunctions along_null;
-  std::vector<double> null_tolerance;  // z: the largest such part that counts as none.
-  std::vector<Index> null_count;       // K: how many of the z directions are open for each target.
-  Index whitened = 0;  // The first columns of the root, which have Φ·root orthonormal.
-
-  /// Terms × K: the prior's deviation for the effect of an unseen level. Empty for infinity.
-  Matrix unseen_deviation;
-  /// M × K, or empty: what each level of an eliminated term has on top of the root, independently.
-  Matrix own_deviation;
-  bool bounded = false;  // The fit had bounds, so it has none of the above.
-};
-
-}  // namespace detail
 
 struct RidgeCVFit;
 
@@ -90,6 +34,8 @@ using PathRecipe = std::function<Path(const RidgeCVFit&, const Options&)>;
 
 /// The path, whether it was deferred or not.
 GRAMFIT_API Path evaluate_path(const RidgeCVFit& fit, const Options& options);
+/// The same fit, holding its path.
+RidgeCVFit with_path(RidgeCVFit fit, const Options& options);
 
 }  // namespace detail
 
@@ -109,21 +55,34 @@ struct Summand {
   bool smooth = false;  ///< It is a smooth, or a product with one.
 };
 
+struct AbsorbedFactor {
+  std::vector<Level> levels;
+  Matrix effects;  ///< Levels × K, with a weighted mean of 0 over the rows.
+};
+
 struct GRAMFIT_API Fit {
   Matrix coef;                    ///< M × K
   std::vector<double> intercept;  ///< Zeros if none was fitted.
   std::vector<double> rss;        ///< Σ weightᵢ·rᵢ²
   Report report;
-  detail::Model model;  ///< Not part of the interface.
   Index n_dropped = 0;  ///< Rows that Missing::drop left out.
+  std::vector<AbsorbedFactor> absorbed;
+
+  // These two are not part of the interface.
+  detail::Predictor predictor;
+  std::optional<detail::Covariance> covariance;
 
   /// N × K.
   [[nodiscard]] Matrix predict(const Data& x, const Options& options = {}) const;
   /// The same, row-major, into N·K values of the caller's.
   void predict_into(const Data& x, std::span<double> out, const Options& options = {}) const;
+  /// `predict`, and the effect of each row's level of each absorbed factor, which that leaves out.
+  [[nodiscard]] Matrix predict_with_effects(const Data& x, const std::vector<Data>& factors,
+                                            const Options& options = {}) const;
+
   /// The basis, with all that it learnt from the data.
-  [[nodiscard]] const Basis& basis() const { return model.layout.basis; }
-  /// M names. The inputs are called x0, x1, ... unless their names are given.
+  [[nodiscard]] const Basis& basis() const { return predictor.layout.basis; }
+  /// M names. The inputs are called x0, x1, ... unless their names are given, here or in the data.
   [[nodiscard]] std::vector<std::string> feature_names(
       std::vector<std::string> input_names = {}) const;
   [[nodiscard]] std::vector<Summand> terms(std::vector<std::string> input_names = {}) const;
@@ -168,14 +127,19 @@ enum class Band : std::uint8_t { curve, observation };
 /// has none, and each method that needs one throws.
 struct GRAMFIT_API GaussianFit : Fit {
   std::vector<double> noise_var;
-  detail::Uncertainty uncertainty;  ///< Not part of the interface.
+  Errors errors = Errors::classical;
+  Index lags = 0;
+  std::vector<Index> cluster_counts;
+  Index unit_leverages = 0;  ///< Rows of leverage 1, to which HC2 and HC3 gave no weight.
+  bool repaired = false;  ///< A two-way covariance had negative eigenvalues, which were set to 0.
 
   [[nodiscard]] Matrix cov(Index target = 0, const Options& options = {}) const;  ///< M × M
   [[nodiscard]] Matrix standard_error(const Options& options = {}) const;         ///< M × K
   [[nodiscard]] std::vector<double> intercept_standard_error(const Options& options = {}) const;
   [[nodiscard]] Matrix intercept_cov(
       const Options& options = {}) const;  ///< M × K: with each coefficient.
-  /// N × K. It is infinite at a row that the data do not determine.
+  /// N × K. It is infinite at a row that the data do not determine. Throws for a fit with absorbed
+  /// effects, whose uncertainty is not kept.
   [[nodiscard]] Matrix predict_std(const Data& x, Band band = Band::observation,
                                    const Options& options = {}) const;
   /// N × K: the same for a term's effect.
@@ -196,30 +160,12 @@ struct TermTest {
   FTest test;
 };
 
-struct AbsorbedFactor {
-  std::vector<Level> levels;
-  Matrix effects;  ///< Levels × K, with a weighted mean of 0 over the rows.
-};
-
 /// Each is N × K, and NaN for a row that is dropped or has weight 0.
 struct Diagnostics {
   Matrix leverage;
   Matrix studentized;  ///< The residual over its standard deviation, as estimated without the row.
   Matrix cooks_distance;
 };
-
-namespace detail {
-
-/// What is kept beside a robust covariance or absorbed effects.
-struct InferenceState {
-  Matrix classical_root;  // These two are empty while Uncertainty still has them.
-  RowFunctions whitening;
-  std::vector<double>
-      constant;  // M, or empty: the features that make a constant, with no intercept.
-  double absorbed_df = 0;
-};
-
-}  // namespace detail
 
 /// Likelihood, AIC and BIC follow statsmodels' WLS. Tests and intervals use Student's t.
 struct GRAMFIT_API LeastSquaresFit : GaussianFit {
@@ -230,13 +176,11 @@ struct GRAMFIT_API LeastSquaresFit : GaussianFit {
   std::vector<double> log_likelihood;
   std::vector<double> aic;
   std::vector<double> bic;
-  Errors errors = Errors::classical;
-  std::vector<Index> cluster_counts;
-  Index unit_leverages = 0;  ///< Rows of leverage 1, to which HC2 and HC3 gave no weight.
-  bool repaired = false;  ///< A two-way covariance had negative eigenvalues, which were set to 0.
-  std::vector<AbsorbedFactor> absorbed;
   std::vector<double> within_r2;  ///< Of what the absorbed effects leave. Empty if there are none.
-  detail::InferenceState state;   ///< Not part of the interface.
+  // These two are not part of the interface.
+  std::vector<double>
+      constant;  // M, or empty: the features that make a constant, with no intercept.
+  double absorbed_df = 0;
 
   /// The degrees of freedom of t and F: `df_resid`, or one less than the fewest clusters.
   [[nodiscard]] double df_tests() const;
@@ -256,10 +200,6 @@ struct GRAMFIT_API LeastSquaresFit : GaussianFit {
   /// For the rows that were fitted. Reads the options `weights` and `inference.absorb` too.
   [[nodiscard]] Diagnostics diagnostics(const Data& x, const Data& y,
                                         const Options& options = {}) const;
-  /// `predict`, and the effect of each row's level of each absorbed factor, which that leaves out.
-  [[nodiscard]] Matrix predict_with_effects(const Data& x, const std::vector<Data>& factors,
-                                            const Options& options = {}) const;
-
   [[nodiscard]] Matrix pvalues(const Options& options = {}) const;  ///< M × K, two-sided.
   [[nodiscard]] std::vector<double> intercept_pvalue(const Options& options = {}) const;
   [[nodiscard]] Interval conf_int(double level = 0.95,

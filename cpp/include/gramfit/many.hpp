@@ -48,17 +48,14 @@ struct GRAMFIT_API ManyFits {
   /// Its `derived_error` is that of the predictions.
   Report report;
 
-  [[nodiscard]] const Basis& basis() const { return layout.basis; }
+  [[nodiscard]] const Basis& basis() const { return predictor.layout.basis; }
   /// As in Fit.
   [[nodiscard]] std::vector<std::string> feature_names(
       std::vector<std::string> input_names = {}) const;
 
   // The rest is not part of the interface.
-  detail::Layout layout;
+  detail::Predictor predictor;  // With no centre, since each fit has its own intercept.
   Matrix intercept_low;
-  bool has_intercept = false;
-  bool drops_missing = false;
-  int threads = 0;
 };
 
 struct GRAMFIT_API RollingFits : ManyFits {

@@ -27,30 +27,6 @@ enum class Status : std::uint8_t {
   unprepared,    ///< The sizes are not known yet, or there is a basis.
 };
 
-namespace detail {
-
-/// The whole state, for storage. Pairs of columns are the high and low parts of double-doubles.
-struct MomentsState {
-  Index inputs = 0;
-  std::vector<Index> widths;
-  double count = 0;
-  double log_weight = 0;
-  double error = 0;
-  std::vector<double> unit;  // M + K
-  Matrix weight;             // 1 × 2
-  Matrix mean;               // (M + K) × 2
-  Matrix xx;                 // M·(M + 1)/2 × 2: the upper triangle, column by column
-  Matrix xy;                 // K·M × 2: target by target
-  Matrix yy;                 // K × 2
-  double decay_ratio = 1;
-  std::vector<double> origin;
-  std::vector<double> magnitude;
-  std::optional<Index> dropped;  // Unset unless some chunk came with Missing::drop.
-  std::map<Index, SeenLevels> seen;
-};
-
-}  // namespace detail
-
 class GRAMFIT_API Moments {
  public:
   /// Moments cannot revisit their data, so Precision::automatic means Precision::standard.
@@ -99,6 +75,7 @@ class GRAMFIT_API Moments {
   /// Always by generalized cross-validation, which needs no rows.
   [[nodiscard]] RidgeCVFit ridge_cv(const Search& search = {}, const Options& options = {}) const;
 
+  [[nodiscard]] const Basis& basis() const noexcept;  ///< As it was given.
   [[nodiscard]] Precision precision() const noexcept;
   [[nodiscard]] double count() const noexcept;     ///< Rows of positive weight, less what decayed.
   [[nodiscard]] Index n_dropped() const noexcept;  ///< Rows that Missing::drop left out.
@@ -116,8 +93,9 @@ class GRAMFIT_API Moments {
   [[nodiscard]] std::function<void()> stage(const Data& x, const Data& y, const Options& options);
   [[nodiscard]] RidgeCVFit ridge_cv_deferring_path(const Search& search,
                                                    const Options& options) const;
-  [[nodiscard]] detail::MomentsState state() const;
-  void restore(const detail::MomentsState& state);
+  [[nodiscard]] const detail::Layout& layout() const noexcept;
+  [[nodiscard]] detail::Value state() const;
+  static Moments from_state(const detail::Value& state);
 
   struct Impl;
 

@@ -29,6 +29,13 @@ enum class Missing : std::uint8_t {
 /// fixest.
 enum class Errors : std::uint8_t { classical, hc0, hc1, hc2, hc3, clustered, newey_west };
 
+/// "classical", "HC0" to "HC3", "clustered" or "Newey-West".
+GRAMFIT_API std::string name_of(Errors errors);
+
+namespace detail {
+GRAMFIT_API std::optional<Errors> errors_named(const std::string& name);
+}
+
 // The braces keep -Wmissing-field-initializers quiet at designated initializers.
 // NOLINTBEGIN(readability-redundant-member-init)
 
@@ -128,9 +135,14 @@ struct Report {
   std::vector<Index> dependent;
   /// Estimated relative error of the covariance, the bands, the held-out scores and the evidence.
   double derived_error = 0;
+  bool least_norm = true;  ///< Whether it is that one, if features depend on each other.
 
   /// Whether the coefficients keep the promised 11 digits.
   [[nodiscard]] bool accurate() const noexcept { return error <= 1e-11; }
+  /// Whether the residual sum of squares keeps the promised 8.
+  [[nodiscard]] bool rss_accurate() const noexcept { return rss_error <= 1e-8; }
+  /// Whether all that `derived_error` covers does.
+  [[nodiscard]] bool derived_accurate() const noexcept { return derived_error <= 1e-8; }
 };
 
 }  // namespace gramfit

@@ -74,13 +74,10 @@ class BSplineTerm : public Term {
     std::partial_sum(cell_of_bucket_.begin(), cell_of_bucket_.end(), cell_of_bucket_.begin());
   }
 
-  [[nodiscard]] Identity identity() const override {
-    Identity result{"bspline", knots_};
-    result.parameters.push_back(degree_);
-    return result;
-  }
-  [[nodiscard]] std::optional<Lesson> lesson() const override {
-    return Lesson{{}, {knots_.begin() + degree_, knots_.end() - degree_}, 0};
+  [[nodiscard]] std::string kind() const override { return "bspline"; }
+  [[nodiscard]] Record arguments() const override {
+    return {{"knots", {std::vector(knots_.begin() + degree_, knots_.end() - degree_)}},
+            {"degree", to_value(degree_)}};
   }
   void require_inputs(Index count) const override { require_one_input("bspline", count); }
   [[nodiscard]] std::optional<double> width(Index /*inputs*/) const override { return count(); }

@@ -19,14 +19,13 @@ class CategoricalTerm : public Term {
         unseen_(unseen),
         covers_(covers) {}
 
-  [[nodiscard]] Identity identity() const override {
-    std::string kind = "categorical";
-    for (Index j = 0; levels_ && j < levels_->size(); ++j) {
-      const std::string key = level_key(levels_->list()[j]);
-      kind += join(" ", key.size(), ":", key);
-    }
-    return {kind, {static_cast<double>(skipped_), static_cast<double>(unseen_)}};
+  [[nodiscard]] std::string kind() const override { return "categorical"; }
+  [[nodiscard]] Record arguments() const override {
+    Record all = given();
+    if (covers_ && unseen_ == Unseen::zero) all.push_back({"covers", {true}});
+    return all;
   }
+  [[nodiscard]] std::string identity() const override { return kind() + key_of({given()}); }
 
   [[nodiscard]] Learns learns() const override { return Learns::levels; }
   [[nodiscard]] bool one_for_each_input() const override { return true; }
@@ -38,9 +37,6 @@ class CategoricalTerm : public Term {
     return std::make_shared<CategoricalTerm>(
         levels_ ? levels_ : std::make_shared<const Levels>(statistics.levels(inputs[0])),
         skipped_ > 0 && (levels_ || !statistics.keeps_first), unseen_, covers);
-  }
-  [[nodiscard]] std::optional<Lesson> lesson() const override {
-    return Lesson{levels_ ? levels_->list() : std::vector<Level>(), {}, 0};
   }
 
   [[nodiscard]] Coding coding(Index /*input*/) const override {
@@ -90,6 +86,11 @@ class CategoricalTerm : public Term {
   }
 
  private:
+  [[nodiscard]] Record given() const {
+    return {{"levels", levels_ ? to_value(levels_->list()) : Value()},
+            {"drop_first", {skipped_ > 0}},
+            {"unseen", {std::string(unseen_ == Unseen::zero ? "zero" : "raise")}}};
+  }
   [[nodiscard]] Index count() const { return std::max<Index>(0, levels_->size() - skipped_); }
 
   std::shared_ptr<const Levels> levels_;  // Null until they are learnt.
@@ -99,6 +100,12 @@ class CategoricalTerm : public Term {
 };
 
 }  // namespace
+
+Basis covering_categorical(std::vector<Level> levels, bool drop_first, Unseen unseen) {
+  return basis_of(std::make_shared<CategoricalTerm>(
+      std::make_shared<const Levels>(std::move(levels)), drop_first, unseen, true));
+}
+
 }  // namespace detail
 
 Basis Basis::categorical(std::vector<Level> levels, bool drop_first, Unseen unseen) {

@@ -77,9 +77,13 @@ class PendingGaussian : public PendingTerm {
   PendingGaussian(MatD given, Index count, std::optional<double> width, std::uint64_t seed)
       : given_(std::move(given)), count_(count), width_(width), seed_(seed) {}
 
-  [[nodiscard]] Identity identity() const override {
-    return {join("centers ", count_, " ", width_.value_or(0), " ", seed_),
-            to_vector(given_.reshaped())};
+  [[nodiscard]] std::string kind() const override { return "gaussian"; }
+  [[nodiscard]] Record arguments() const override {
+    if (given_.size() > 0) return {{"centers", {to_matrix(given_.transpose())}}, {"width", {}}};
+    return {{"centers", {}},
+            {"width", to_value(width_)},
+            {"n_centers", to_value(count_)},
+            {"seed", {seed_}}};
   }
 
   void require_inputs(Index count) const override {

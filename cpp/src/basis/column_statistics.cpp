@@ -228,16 +228,20 @@ SeenLevels merged(const SeenLevels& a, const SeenLevels& b) {
   return both;
 }
 
-Basis learn(const Basis& basis, Index inputs, ColumnStatistics& statistics) {
+Basis learn(const Basis& basis, const Names& names, Index inputs, ColumnStatistics& statistics) {
   return replace_terms(basis, [&](const PlacedTerm& placed) -> std::vector<PlacedTerm> {
     const Term& term = *placed.term;
     const Indices used = placed.inputs(inputs);
     const auto learnt = [&](const Indices& cols) {
       return term.learns() == Learns::nothing ? placed.term : term.learn(statistics, cols);
     };
-    if (!term.one_for_each_input() || used.size() == 1) return {{learnt(used), placed.columns}};
+    if (!term.one_for_each_input() || used.size() == 1)
+      return {{learnt(used), placed.placements, placed.columns}};
     std::vector<PlacedTerm> each;
-    for (const Index col : used) each.push_back({learnt({col}), Indices{col}});
+    for (const Index col : used) {
+      const Column column = names.empty() ? Column(col) : Column(names[col]);
+      each.push_back({learnt({col}), {{Placement::Kind::on, {column}}}, Indices{col}});
+    }
     return each;
   });
 }

@@ -9,6 +9,12 @@
 
 namespace gramfit::detail {
 
+/// The levels that one column has shown.
+struct SeenLevels {
+  std::vector<Level> levels;
+  std::vector<Level> order;  // That of its dictionaries. Empty for the sorted order.
+};
+
 using LevelsByColumn = std::map<Index, SeenLevels>;
 
 class ColumnStatistics {
@@ -58,8 +64,8 @@ class ColumnStatistics {
 /// The levels of both, in the order of their dictionaries as far as that goes, and then sorted.
 SeenLevels merged(const SeenLevels& a, const SeenLevels& b);
 
-/// The basis with all that it leaves to the data filled in, and one category or smooth for each
-/// column.
-Basis learn(const Basis& basis, Index inputs, ColumnStatistics& statistics);
+/// The placed basis with all that it leaves to the data filled in, and one category or smooth for
+/// each column.
+Basis learn(const Basis& basis, const Names& names, Index inputs, ColumnStatistics& statistics);
 
 }  // namespace gramfit::detail

@@ -10,7 +10,7 @@ namespace {
 
 class ConstantTerm : public Term {
  public:
-  [[nodiscard]] Identity identity() const override { return {"constant", {}}; }
+  [[nodiscard]] std::string kind() const override { return "constant"; }
   [[nodiscard]] std::optional<double> width(Index /*inputs*/) const override { return 1; }
   [[nodiscard]] bool reads_inputs() const override { return false; }
   [[nodiscard]] bool sums_to_one() const override { return true; }

@@ -13,8 +13,11 @@ class CustomTerm : public Term {
   CustomTerm(Basis::Function function, std::string name, bool thread_safe)
       : function_(std::move(function)), name_(std::move(name)), thread_safe_(thread_safe) {}
 
-  // The parameter keeps a custom "linear" apart from the real one.
-  [[nodiscard]] Identity identity() const override { return {name_, {kInfinity}}; }
+  [[nodiscard]] std::string kind() const override { return "custom"; }
+  [[nodiscard]] Record arguments() const override {
+    return {{"function", {function_}}, {"name", {name_}}};
+  }
+  [[nodiscard]] std::string function_name() const override { return name_; }
   [[nodiscard]] std::optional<double> width(Index /*inputs*/) const override {
     return std::nullopt;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "basis/placement.hpp"
 #include "basis/product.hpp"
 #include "runtime/refuse.hpp"
 
@@ -32,7 +33,8 @@ bool BoundTerm::allows_unseen() const {
                              [&](Index i) { return term->coding(i).allows_unseen; });
 }
 
-Features::Features(const Basis& basis, const Source& x) : layout_{basis, x.cols(), {}, {}} {
+Features::Features(const Basis& basis, const Source& x, std::shared_ptr<const Names> names)
+    : layout_{basis, x.cols(), {}, {}, std::move(names)} {
   bind([&](const Term& term, const Indices& inputs) {
     std::optional<double> width = term.width(std::ssize(inputs));
     if (!width) width = term.probe_width(x.select(inputs));
@@ -63,13 +65,13 @@ Features::Features(Layout layout) : layout_(std::move(layout)) {
 }
 
 Features::Features(const Basis& basis, Index inputs, const WidthOf& width_of)
-    : layout_{basis, inputs, {}, {}} {
-  bind(width_of);
+    : layout_{basis, inputs, {}, {}, {}} {
+  append(basis, width_of);
 }
 
 void Features::bind(const WidthOf& width_of) {
-  if (layout_.basis.terms().empty()) count_ = input_count_ = layout_.inputs;
-  append(layout_.basis, width_of);
+  if (!is_plain(layout_.basis)) return append(layout_.basis, width_of);
+  count_ = input_count_ = layout_.inputs;
 }
 
 void Features::append(const Basis& basis, const WidthOf& width_of) {
@@ -127,6 +129,7 @@ Indices Features::columns_read() const {
 }
 
 Names Features::input_names(Names given) const {
+  if (given.empty()) given = names_of(layout_);
   if (!given.empty() && std::ssize(given) != layout_.inputs) {
     refuse("there are ", given.size(), " names for ", layout_.inputs, " inputs; give one each");
   }

@@ -40,9 +40,9 @@ class Features {
     [[nodiscard]] Indices inputs() const;
   };
 
-  /// The basis must have learnt all that it needs. Runs each custom term on the first rows of x, to
-  /// learn its width.
-  Features(const Basis& basis, const Source& x);
+  /// The basis must be placed, and have learnt all that it needs. Runs each custom term on the
+  /// first rows of x, to learn its width.
+  Features(const Basis& basis, const Source& x, std::shared_ptr<const Names> names = {});
   /// For a basis that has met data before.
   explicit Features(Layout layout);
 
@@ -57,7 +57,7 @@ class Features {
   [[nodiscard]] bool has_constant_column() const;
   [[nodiscard]] Indices columns_read() const;
   [[nodiscard]] Names names(Names inputs) const;
-  /// One for each column of X: these, or else x0, x1, and so on.
+  /// One for each column of X: these, or else those of the data, or else x0, x1, and so on.
   [[nodiscard]] Names input_names(Names given) const;
   [[nodiscard]] std::vector<Part> parts() const;
   /// The raw columns of one term. The layout then gives only the number of inputs.
@@ -91,7 +91,7 @@ class Features {
   [[nodiscard]] Index penalties() const;
   [[nodiscard]] Smoothing smoothing(Runtime& runtime) const;
   /// Throws if there is one, for the estimators that would ignore it.
-  void require_no_penalties(const Names& inputs) const;
+  void require_no_penalties() const;
 
   /// Throws for a row of x at which the given feature is not finite, naming the cause.
   [[noreturn]] void blame(const Source& x, Index row, Index feature) const;

@@ -13,8 +13,9 @@ class FourierTerm : public Term {
  public:
   FourierTerm(double period, int harmonics) : period_(period), harmonics_(harmonics) {}
 
-  [[nodiscard]] Identity identity() const override {
-    return {"fourier", {period_, static_cast<double>(harmonics_)}};
+  [[nodiscard]] std::string kind() const override { return "fourier"; }
+  [[nodiscard]] Record arguments() const override {
+    return {{"period", {period_}}, {"harmonics", to_value(harmonics_)}};
   }
   void require_inputs(Index count) const override { require_one_input("fourier", count); }
   [[nodiscard]] std::optional<double> width(Index /*inputs*/) const override {

@@ -20,14 +20,10 @@ class GaussianTerm : public Term {
       pack_centers();
   }
 
-  [[nodiscard]] Identity identity() const override {
-    Identity result{"gaussian", centers_};
-    result.parameters.insert(result.parameters.end(), {width_, static_cast<double>(inputs_)});
-    return result;
-  }
-
-  [[nodiscard]] std::optional<Lesson> lesson() const override {
-    return Lesson{{}, centers_, width_};
+  [[nodiscard]] std::string kind() const override { return "gaussian"; }
+  [[nodiscard]] Record arguments() const override {
+    const auto rows = map(centers_).reshaped(inputs_, std::ssize(centers_) / inputs_).transpose();
+    return {{"centers", {to_matrix(rows)}}, {"width", {width_}}};
   }
 
   void require_inputs(Index count) const override {

@@ -45,10 +45,11 @@ class PendingKnots : public PendingTerm {
   PendingKnots(Knots placement, Index count, int degree)
       : placement_(placement), count_(count), degree_(degree) {}
 
-  [[nodiscard]] Identity identity() const override {
-    return {"knots",
-            {static_cast<double>(placement_), static_cast<double>(count_),
-             static_cast<double>(degree_)}};
+  [[nodiscard]] std::string kind() const override { return "bspline"; }
+  [[nodiscard]] Record arguments() const override {
+    return {{"knots", {std::string(placement_ == Knots::uniform ? "uniform" : "quantile")}},
+            {"degree", to_value(degree_)},
+            {"n_knots", to_value(count_)}};
   }
   void require_inputs(Index count) const override { require_one_input("bspline", count); }
 

@@ -10,7 +10,7 @@ namespace {
 
 class LinearTerm : public Term {
  public:
-  [[nodiscard]] Identity identity() const override { return {"linear", {}}; }
+  [[nodiscard]] std::string kind() const override { return "linear"; }
   [[nodiscard]] std::optional<double> width(Index inputs) const override { return inputs; }
   [[nodiscard]] bool copies_inputs() const override { return true; }
 
@@ -40,10 +40,21 @@ class LinearTerm : public Term {
   }
 };
 
+class FirstDegreeTerm : public LinearTerm {
+ public:
+  [[nodiscard]] std::string kind() const override { return "polynomial"; }
+  [[nodiscard]] Record arguments() const override { return {{"degree", to_value(1)}}; }
+  [[nodiscard]] std::string identity() const override { return LinearTerm().identity(); }
+};
+
 }  // namespace
 }  // namespace detail
 
 std::shared_ptr<const detail::Term> detail::linear_term() { return std::make_shared<LinearTerm>(); }
+
+std::shared_ptr<const detail::Term> detail::first_degree_term() {
+  return std::make_shared<FirstDegreeTerm>();
+}
 
 Basis Basis::linear() { return {}; }
 

@@ -10,7 +10,7 @@ namespace {
 
 class AbsentTerm : public Term {
  public:
-  [[nodiscard]] Identity identity() const override { return {"absent", {}}; }
+  [[nodiscard]] std::string kind() const override { return "absent"; }
   [[nodiscard]] std::optional<double> width(Index /*inputs*/) const override { return 0; }
 };
 
@@ -64,7 +64,7 @@ std::vector<Features::Part> Features::parts() const {
 }
 
 Features Features::only(const Part& part) const {
-  Features result(Layout{Basis(), layout_.inputs, {}, {}});
+  Features result(Layout{Basis(), layout_.inputs, {}, {}, {}});
   result.count_ = result.input_count_ = 0;
   for (BoundTerm bound : part.terms) {
     bound.first_input = result.input_count_;
@@ -117,11 +117,11 @@ Smoothing Features::smoothing(Runtime& runtime) const {
   return all;
 }
 
-void Features::require_no_penalties(const Names& inputs) const {
+void Features::require_no_penalties() const {
   if (penalties() == 0) return;
   for (const Part& part : parts()) {
     if (part.penalties.count == 0) continue;
-    refuse("the term ", part.label(input_names(inputs)),
+    refuse("the term ", part.label(input_names({})),
            " has a penalty of its own, as each Smooth and shrunk term has, "
            "and only additive applies it; use additive, or else a BSpline and no shrunk");
   }

@@ -67,9 +67,8 @@ class PolynomialTerm : public Term {
  public:
   explicit PolynomialTerm(int degree) : degree_(degree) {}
 
-  [[nodiscard]] Identity identity() const override {
-    return {"polynomial", {static_cast<double>(degree_)}};
-  }
+  [[nodiscard]] std::string kind() const override { return "polynomial"; }
+  [[nodiscard]] Record arguments() const override { return {{"degree", to_value(degree_)}}; }
   [[nodiscard]] bool reads_inputs() const override { return degree_ > 0; }
   [[nodiscard]] int origin_power() const override { return degree_; }
   [[nodiscard]] int roundings() const override { return degree_; }
@@ -176,7 +175,7 @@ class PolynomialTerm : public Term {
 
 Basis Basis::polynomial(int degree) {
   detail::require_at_least("degree", degree, 0);
-  return Basis(degree == 1 ? detail::linear_term()
+  return Basis(degree == 1 ? detail::first_degree_term()
                            : std::make_shared<detail::PolynomialTerm>(degree));
 }
 

@@ -72,7 +72,7 @@ class ProductTerm : public Term {
     }
   }
 
-  [[nodiscard]] Identity identity() const override { return {"product", {}}; }
+  [[nodiscard]] std::string kind() const override { return "product"; }
   [[nodiscard]] Coding coding(Index input) const override { return codings_[input]; }
   [[nodiscard]] std::optional<double> width(Index /*inputs*/) const override {
     return cells(left_.count(), right_.count());

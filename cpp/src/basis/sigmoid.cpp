@@ -13,10 +13,9 @@ class SigmoidTerm : public Term {
   SigmoidTerm(const std::vector<double>& centers, double width)
       : centers_(read_points(view(centers), "centers")), width_(width) {}
 
-  [[nodiscard]] Identity identity() const override {
-    Identity result{"sigmoid", centers_};
-    result.parameters.push_back(width_);
-    return result;
+  [[nodiscard]] std::string kind() const override { return "sigmoid"; }
+  [[nodiscard]] Record arguments() const override {
+    return {{"centers", {centers_}}, {"width", {width_}}};
   }
   void require_inputs(Index count) const override { require_one_input("sigmoid", count); }
   [[nodiscard]] std::optional<double> width(Index /*inputs*/) const override {

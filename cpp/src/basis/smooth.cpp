@@ -27,16 +27,16 @@ class SmoothTerm : public Term {
   SmoothTerm(SmoothShape shape, std::vector<double> place)
       : shape_(shape), place_(std::move(place)) {}
 
-  [[nodiscard]] Identity identity() const override {
-    Identity result{"smooth", place_};
-    result.parameters.insert(result.parameters.end(),
-                             {static_cast<double>(shape_.k), static_cast<double>(shape_.degree),
-                              static_cast<double>(shape_.order)});
-    return result;
+  [[nodiscard]] std::string kind() const override { return "smooth"; }
+  [[nodiscard]] Record arguments() const override {
+    return {{"k", to_value(shape_.k)},
+            {"degree", to_value(shape_.degree)},
+            {"order", to_value(shape_.order)},
+            {"period", place_.size() == 1 ? Value{place_[0]} : Value()},
+            {"learnt", place_.size() == 3 ? Value{place_} : Value()}};
   }
 
   [[nodiscard]] bool one_for_each_input() const override { return true; }
-  [[nodiscard]] std::optional<Lesson> lesson() const override { return Lesson{{}, place_, 0}; }
   [[nodiscard]] std::optional<double> width(Index inputs) const override {
     if (place_.empty() || inputs != 1)
       refuse("the stored state has a smooth that never met data; it is damaged");
@@ -162,8 +162,7 @@ Basis ranged_smooth(Index k, int degree, int order, const std::array<double, 3>&
   const DefaultRounding rounding;
   if (!std::isfinite(range[0]))
     refuse("the stored smooth has the origin ", range[0], "; it is damaged");
-  const auto term = std::make_shared<RangedSmooth>(checked_shape(k, degree, order), range);
-  return Basis(std::vector{std::make_shared<const PlacedTerm>(PlacedTerm{term, std::nullopt})});
+  return basis_of(std::make_shared<RangedSmooth>(checked_shape(k, degree, order), range));
 }
 
 }  // namespace detail

@@ -3,20 +3,21 @@
 #include <algorithm>
 #include <set>
 
+#include "basis/placement.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit::detail {
 
 void Term::name(const Names& inputs, Index width, Names& names) const {
-  const std::string kind = identity().kind;
-  const std::string arguments = argument_list(inputs);
+  const std::string stem = function_name();
+  const std::string list = argument_list(inputs);
   for (Index j = 0; j < width; ++j) {
-    names.push_back(join(kind, width > 1 ? text(j) : "", "(", arguments, ")"));
+    names.push_back(join(stem, width > 1 ? text(j) : "", "(", list, ")"));
   }
 }
 
 std::string Term::label(const Names& inputs) const {
-  return join(identity().kind, inputs.empty() ? "" : join("(", argument_list(inputs), ")"));
+  return join(function_name(), inputs.empty() ? "" : join("(", argument_list(inputs), ")"));
 }
 
 void Term::evaluate(const TermInputs& x, const Columns& out) const {
@@ -42,10 +43,7 @@ std::vector<Margin> Term::margins(Index width) const {
 }
 
 std::vector<Symbol> Term::symbols(const Indices& inputs, Index width) const {
-  const auto [kind, parameters] = identity();
-  const std::string_view bytes(reinterpret_cast<const char*>(parameters.data()),
-                               parameters.size() * sizeof(double));
-  std::string stem = join(kind, " ", std::hash<std::string_view>()(bytes));
+  std::string stem = join(kind(), " ", std::hash<std::string>()(identity()));
   for (const Index column : inputs) stem += input_symbol(column);
   std::vector<Symbol> result(width);
   for (Index j = 0; j < width; ++j) result[j] = {join(stem, " ", j)};
@@ -58,13 +56,7 @@ std::optional<double> PendingTerm::width(Index /*inputs*/) const {
 
 Indices PlacedTerm::inputs(Index available) const {
   Indices used = columns ? *columns : first_indices(available);
-  for (Index& column : used) {
-    if (column < -available || column >= available) {
-      refuse("the basis reads column ", column, " but there are ", available,
-             " columns; choose from 0 to ", available - 1);
-    }
-    if (column < 0) column += available;
-  }
+  for (const Index column : used) require_column(column, available);
   term->require_inputs(std::ssize(used));
   return used;
 }

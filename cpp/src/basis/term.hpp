@@ -11,12 +11,11 @@
 
 #include "algebra/sparse.hpp"
 #include "basis/smoothing.hpp"
+#include "data/archive.hpp"
 #include "data/levels.hpp"
 #include "runtime/buffer.hpp"
 
 namespace gramfit::detail {
-
-using Names = std::vector<std::string>;
 
 /// A block of a term's inputs. They have low parts if the data or the pass has.
 struct TermInputs {
@@ -59,13 +58,11 @@ class Term {
   Term& operator=(const Term&) = delete;
   virtual ~Term() = default;
 
-  /// Two terms are the same if these are.
-  struct Identity {
-    std::string kind;
-    std::vector<double> parameters;
-    bool operator==(const Identity&) const = default;
-  };
-  [[nodiscard]] virtual Identity identity() const = 0;
+  /// What basis_of() makes it from; see description.cpp.
+  [[nodiscard]] virtual std::string kind() const = 0;
+  [[nodiscard]] virtual Record arguments() const { return {}; }
+  /// Two terms are the same if this is.
+  [[nodiscard]] virtual std::string identity() const { return kind() + key_of({arguments()}); }
 
   // What it leaves to the data.
 
@@ -75,7 +72,6 @@ class Term {
                                                           const Indices& /*inputs*/) const {
     return nullptr;
   }
-  [[nodiscard]] virtual std::optional<Lesson> lesson() const { return std::nullopt; }
   /// Whether on several columns it stands for a sum, of one term for each.
   [[nodiscard]] virtual bool one_for_each_input() const { return false; }
 
@@ -89,6 +85,8 @@ class Term {
   /// Their number, which may exceed any integer. Unset if only `probe_width` can tell.
   [[nodiscard]] virtual std::optional<double> width(Index inputs) const = 0;
   [[nodiscard]] virtual Index probe_width(const Source& /*inputs*/) const { return 0; }
+  /// What names call its functions.
+  [[nodiscard]] virtual std::string function_name() const { return kind(); }
   /// Appends a name for each. By default they are numbered: kind0(x), kind1(x), and so on.
   virtual void name(const Names& inputs, Index width, Names& names) const;
   /// A name for the term itself: by default, kind(x).
@@ -156,12 +154,26 @@ class PendingTerm : public Term {
   [[nodiscard]] std::optional<double> width(Index inputs) const override;
 };
 
+/// One choice of columns, among those that the choices around it leave.
+struct Placement {
+  enum class Kind : std::uint8_t {
+    on,
+    rest,     // All but those that have another role. If there are none, this is no choice.
+    matched,  // By name, unless none of the names is there.
+  };
+  Kind kind;
+  std::vector<Column> columns;
+};
+
 /// A term and the columns of X that it reads; or else a product of two factors, or one that is
 /// shrunk.
+// NOLINTBEGIN(readability-redundant-member-init)
 struct PlacedTerm {
   std::shared_ptr<const Term> term;
-  std::optional<Indices> columns;  // Unset means all.
-  std::vector<Basis> factors{};    // NOLINT(readability-redundant-member-init)
+  std::vector<Placement> placements{};  // The innermost first.
+  std::optional<Indices> columns{};     // What place() made of those. Unset means all.
+  std::vector<Basis> factors{};
+  // NOLINTEND(readability-redundant-member-init)
 
   /// The columns that it reads from an X of this many. Throws if they do not suit it.
   [[nodiscard]] Indices inputs(Index available) const;
@@ -181,6 +193,13 @@ Indices columns_read(const Basis& basis, Index available);
 
 /// The term behind a basis that has none.
 std::shared_ptr<const Term> linear_term();
+/// The same, described as a polynomial.
+std::shared_ptr<const Term> first_degree_term();
+/// A smooth with the range that ColumnStatistics::exact_range gave.
+Basis ranged_smooth(Index k, int degree, int order, const std::array<double, 3>& range);
+/// A category of which every row fitted had one of the levels.
+Basis covering_categorical(std::vector<Level> levels, bool drop_first, Unseen unseen);
+Basis basis_of(std::shared_ptr<const Term> term);
 
 /// Memory for a band of `count` values in each of `rows` rows.
 class BandStorage {

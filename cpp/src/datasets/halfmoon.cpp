@@ -109,16 +109,18 @@ Moons halfmoon(Index n, const MoonOptions& options) {
 }
 
 std::vector<double> decision_line(const Fit& fit, std::span<const double> x1) {
-  const detail::Layout& layout = fit.model.layout;
+  const detail::Layout& layout = fit.predictor.layout;
   const Index m = fit.coef.rows();
   // Any basis will do whose features are x₁ and x₂, and perhaps the ones.
-  const std::vector<std::string> names = fit.feature_names();
+  std::vector<std::string> inputs(layout.inputs);
+  for (Index j = 0; j < layout.inputs; ++j) inputs[j] = detail::join("x", j);
+  const std::vector<std::string> names = fit.feature_names(inputs);
   const auto place = [&](const char* name) {
     return std::ranges::find(names, name) - names.begin();
   };
-  const Index ones = place(layout.inputs == 3 && !fit.model.has_intercept ? "x2" : "1");
+  const Index ones = place(layout.inputs == 3 && !fit.predictor.has_intercept ? "x2" : "1");
   const bool linear = place("x0") < m && place("x1") < m && m == (ones < m ? 3 : 2) &&
-                      layout.inputs <= m && (layout.inputs == 2 || !fit.model.has_intercept);
+                      layout.inputs <= m && (layout.inputs == 2 || !fit.predictor.has_intercept);
   if (!linear || fit.coef.cols() != 1) {
     refuse("decision_line got a fit of ", fit.coef.cols(), " targets on ", m,
            " features; it needs a linear fit of one "

@@ -4,18 +4,20 @@
 #include <atomic>
 
 #include "basis/column_statistics.hpp"
+#include "basis/placement.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit::detail {
 
 ModelFrame::ModelFrame(const Data& x, const Data* y, const Basis& basis, const Options& options,
-                       Runtime& runtime, const Watch& watch)
-    : x_(x, "X") {
+                       Runtime& runtime, const Watch& watch, const Names* names)
+    : x_(x, "X"), names_(names != nullptr ? *names : x.names), basis_(basis) {
   if (y != nullptr) y_.emplace(*y, "y");
   if (options.weights) weights_.emplace(*options.weights, "weights");
   if (x_.rows() == 0 || x_.cols() == 0) return;
   require_same_rows(x_, y_, weights_);
-  if (options.missing == Missing::drop) drop_gaps(basis, watch, runtime);
+  basis_ = place(basis, names_, x_.cols());
+  if (options.missing == Missing::drop) drop_gaps(watch, runtime);
 }
 
 ModelFrame::Tally ModelFrame::tally(Rows rows) const {
@@ -53,9 +55,9 @@ ModelFrame::Tally ModelFrame::tally_all(Runtime& runtime) const {
 
 Index ModelFrame::dropped(Runtime& runtime) const { return mask_ ? tally_all(runtime).lost : 0; }
 
-void ModelFrame::drop_gaps(const Basis& basis, const Watch& watch, Runtime& runtime) {
+void ModelFrame::drop_gaps(const Watch& watch, Runtime& runtime) {
   Gaps gaps;
-  gaps.watch(x_, columns_read(basis, x_.cols()));
+  gaps.watch(x_, columns_read(basis_, x_.cols()));
   if (y_) gaps.watch(*y_, watch.targets.value_or(first_indices(y_->cols())));
   for (const Source& key : watch.keys) gaps.watch(key, {0});
   if (weights_) gaps.watch(*weights_, {0});
@@ -82,11 +84,11 @@ void ModelFrame::require_rows() const {
   }
 }
 
-Design ModelFrame::design(const Basis& basis, Runtime& runtime) const {
+Design ModelFrame::design(Runtime& runtime) const {
   ColumnStatistics statistics(x_, weights_, runtime);
   statistics.needs_gram =
-      !has_penalties(basis);  // A large random effect is eliminated without one.
-  return design(Features(learn(basis, x_.cols(), statistics), x_));
+      !has_penalties(basis_);  // A large random effect is eliminated without one.
+  return design(Features(learn(basis_, names_, x_.cols(), statistics), x_, shared_names(names_)));
 }
 
 }  // namespace gramfit::detail

@@ -14,11 +14,13 @@ struct Watch {
 
 class ModelFrame {
  public:
-  /// Checks the shapes, and looks for gaps if rows may be dropped. The arguments must outlive this
-  /// object and its designs. `y` may be null, and `options.basis` is not read.
+  /// Checks the shapes, places the basis, and looks for gaps if rows may be dropped. The arguments
+  /// must outlive this object and its designs. `y` may be null, and `options.basis` is not read.
+  /// `names` are those of the columns when the basis first met data, if that was not here.
   ModelFrame(const Data& x, const Data* y, const Basis& basis, const Options& options,
-             Runtime& runtime, const Watch& watch = {});
+             Runtime& runtime, const Watch& watch = {}, const Names* names = nullptr);
 
+  [[nodiscard]] const Basis& basis() const { return basis_; }
   [[nodiscard]] const Source& x() const { return x_; }
   /// A dropped row has weight 0.
   [[nodiscard]] const std::optional<Source>& weights() const { return weights_; }
@@ -32,8 +34,8 @@ class ModelFrame {
   [[nodiscard]] Design design(Features features) const {
     return {x_, std::move(features), y_, weights_};
   }
-  /// The same for a basis that has not met data, and learns from these rows.
-  [[nodiscard]] Design design(const Basis& basis, Runtime& runtime) const;
+  /// The same for the frame's own basis, which learns from these rows.
+  [[nodiscard]] Design design(Runtime& runtime) const;
 
  private:
   struct Tally {
@@ -43,9 +45,11 @@ class ModelFrame {
 
   [[nodiscard]] Tally tally(Rows rows) const;
   [[nodiscard]] Tally tally_all(Runtime& runtime) const;
-  void drop_gaps(const Basis& basis, const Watch& watch, Runtime& runtime);
+  void drop_gaps(const Watch& watch, Runtime& runtime);
 
   Source x_;
+  const Names& names_;
+  Basis basis_;
   std::optional<Source> y_;
   std::optional<Source> weights_;
   std::optional<Source> given_weights_;

@@ -83,13 +83,15 @@ class AdditiveFitter {
     require_memory(8 * cells(m, model_.size() * k), "the covariances of ", m, " coefficients for ",
                    k, " targets");
     coef_.resize(m, k);
+    fit_.coef = Matrix(m, k);
     root_.resize(m, model_.size() * k);
     fit_.lams = fit_.variances = Matrix(model_.penalties(), k);
     fit_.term_edf = Matrix(std::ssize(parts_), k);
-    fit_.uncertainty.deviation = Matrix(model_.size(), k);
-    if (plan_.levels.count > 0) fit_.uncertainty.own_deviation = Matrix(m, k);
+    set_centre(mean_, sums_.weight.hi / sums_.decay_ratio, fit_);
+    fit_.covariance->deviation = Matrix(model_.size(), k);
+    if (plan_.levels.count > 0) fit_.covariance->levels = {Matrix(m, k)};
     if (std::ranges::any_of(plan_.features.terms(), &BoundTerm::allows_unseen))
-      fit_.uncertainty.unseen_deviation = Matrix(std::ssize(plan_.features.terms()), k);
+      fit_.covariance->unseen_deviation = Matrix(std::ssize(plan_.features.terms()), k);
     // Errors of unit size in the sums of each column, one probe a column.
     VecD scaled_norms(sums_.m());
     for (Index j = 0; j < sums_.m(); ++j)
@@ -114,9 +116,9 @@ class AdditiveFitter {
     fit_.rss.push_back(choice.perfect ? 0.0 : solution.rss * unit * unit);
     fit_.noise_var.push_back(deviation * deviation / sums_.decay_ratio);
     fit_.converged = fit_.converged && choice.converged;
-    map(fit_.uncertainty.deviation).col(t).setConstant(deviation);
+    map(fit_.covariance->deviation).col(t).setConstant(deviation);
     for (Index g = 0; g < plan_.levels.count; ++g)
-      fit_.uncertainty.own_deviation(plan_.levels.first + g, t) =
+      fit_.covariance->levels->deviation(plan_.levels.first + g, t) =
           deviation * solution.level_deviation[g];
     for (Index j = 0; j < model_.penalties(); ++j) {
       const double lam = fit_.lams(j, t) =
@@ -153,7 +155,7 @@ class AdditiveFitter {
 
   // An unseen level gets the prior of its term's other coefficients, on average.
   void add_unseen_prior(Index t, double deviation) {
-    Matrix& prior = fit_.uncertainty.unseen_deviation;
+    Matrix& prior = fit_.covariance->unseen_deviation;
     for (Index term = 0; term < prior.rows(); ++term) {
       const Span span = plan_.features.terms()[term].span;
       VecD precision = VecD::Zero(span.count);
@@ -202,7 +204,7 @@ class AdditiveFitter {
     const Scaling scaling(sums_, problem_.penalty, 0);
     const MatDd null = scale_rows(scaling.scale.cwiseInverse(), axes_.null);
     const Dependence dependence = explain(problem_, null, scaling, sums_);
-    fit_.uncertainty.intercept_defined = !dependence.moves_intercept;
+    fit_.covariance->intercept_defined = !dependence.moves_intercept;
     for (const Index j : dependence.columns) fit_.report.dependent.push_back(plan_.feature(j));
     if (dependence.columns.empty()) return;
     NullSpace space = NullSpace::of(null, scaling, sums_.error);
@@ -241,20 +243,19 @@ class AdditiveFitter {
     set_coefficients(coordinates, coef_, mean_.tail(sums_.k()), mean_, coef_needs_low_parts_, fit_);
     if (!map(fit_.rss).allFinite())
       refuse("the residual sum of squares overflows; rescale y and the weights to below 1e150");
-    set_centre(mean_, sums_.weight.hi / sums_.decay_ratio, fit_);
     set_root(coordinates, root_, model_.size(), mean_, root_needs_low_parts_, fit_);
     add_dependence(coordinates);
     add_confounded();
-    Model& model = fit_.model;
-    model.effect_centre.resize(plan_.features.count());
+    Predictor& predictor = fit_.predictor;
+    predictor.effect_centre.resize(plan_.features.count());
     for (const BoundTerm& bound : plan_.rest.terms()) {
       if (!bound.term->is_smooth() || !bound.term->sums_to_one()) continue;
       for (Index j = bound.span.first; j < bound.span.first + bound.span.count; ++j)
-        model.effect_centre[plan_.feature(j)] = true_mean_[j].hi;
+        predictor.effect_centre[plan_.feature(j)] = true_mean_[j].hi;
     }
-    model.layout = plan_.features.layout();
-    model.has_intercept = plan_.intercept;
-    model.threads = runtime_.threads_asked();
+    predictor.layout = plan_.features.layout();
+    predictor.has_intercept = plan_.intercept;
+    predictor.threads = runtime_.threads_asked();
     fit_.count = sums_.count;
     fit_.report.rank = plan_.features.count() - axes_.null.cols();
     fit_.report.precision = sums_.error < kUnitRoundoff ? "extended" : "double";

@@ -27,7 +27,7 @@ void set_covariance(const Problem& problem, const Spectrum& spectrum,
   root << spectrum.precise_directions(), spectrum.prior;
   set_root(problem.coordinates, root, r, spectrum.moments.mean,
            spectrum.directions_low.size() > 0 && spectrum.noise > kRoundingTolerance, fit);
-  Uncertainty& uncertainty = fit.uncertainty;
+  Covariance& uncertainty = fit.covariance.value();
   uncertainty.deviation = Matrix(r + unspanned, std::ssize(chosen));
   Indices open;
   for (Index k = 0; k < std::ssize(chosen); ++k) {
@@ -39,7 +39,6 @@ void set_covariance(const Problem& problem, const Spectrum& spectrum,
     // Under a flat prior those directions are reported as dependent instead.
     const bool flat = chosen[k].prior == kInfinity;
     map(uncertainty.deviation).col(k).tail(unspanned).setConstant(flat ? 0.0 : chosen[k].prior);
-    uncertainty.prior_deviation.push_back(flat ? 0.0 : chosen[k].prior);
     open.push_back(flat ? nullity : nullity - unspanned);
   }
   if (!fit.report.dependent.empty())
@@ -58,7 +57,7 @@ double lam_to_solve(const Spectrum& spectrum, const Hyperparameters& chosen) {
 
 void set_unseen_prior(const Features& features, const VecD& penalty, Posterior& fit) {
   if (std::ranges::none_of(features.terms(), &BoundTerm::allows_unseen)) return;
-  Matrix& deviation = fit.uncertainty.unseen_deviation;
+  Matrix& deviation = fit.covariance->unseen_deviation;
   deviation = Matrix(std::ssize(features.terms()), fit.coef.cols(), kInfinity);
   for (Index t = 0; t < deviation.rows(); ++t) {
     const Span span = features.terms()[t].span;
@@ -113,7 +112,7 @@ Posterior fit_bayes(Job& job, const Prior& prior, const MatD& mean) {
   fit.report.derived_error = spectrum.error_at(std::ranges::min(lams) / ratio);
   set_centre(spectrum.moments.mean, spectrum.moments.weight.hi, fit);
   set_covariance(problem, spectrum, chosen, fit);
-  fit.uncertainty.intercept_defined = solution.intercept_defined;
+  fit.covariance->intercept_defined = solution.intercept_defined;
   set_unseen_prior(problem.features,
                    problem.coordinates.raw() ? problem.penalty.diagonal() : problem.raw_penalty,
                    fit);

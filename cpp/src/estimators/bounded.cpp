@@ -40,7 +40,7 @@ void set_bounded_statistics(const Loss& loss, const std::vector<Optimum>& optima
                             LeastSquaresFit& fit) {
   const Problem& problem = loss.posed.problem;
   const bool constant = loss.has_constant || problem.features.constant_combinations().cols() > 0;
-  if (constant && !problem.intercept) fit.state.constant.assign(loss.m(), 0.0);
+  if (constant && !problem.intercept) fit.constant.assign(loss.m(), 0.0);
   const VecD sizes = loss.norm.cwiseProduct(loss.moments.unit).tail(problem.targets);
   set_statistics(solution_of(loss, optima), constant ? loss.moments.target_spread : sizes,
                  problem.intercept, fit);
@@ -193,10 +193,7 @@ Result fit_bounded(Loss& loss, std::span<const double> lams,
       set_bounded_statistics(loss, optima, *fit);
     }
   }
-  if constexpr (std::is_same_v<Result, LeastSquaresFit>) {
-    fit->uncertainty = {};
-    fit->uncertainty.bounded = true;
-  }
+  fit->covariance.reset();
   return *std::move(fit);
 }
 

@@ -27,14 +27,14 @@ void set_expanded(const MatDd& coef, const VecDd& mean, bool low_parts, Fit& fit
 // Without a penalty, every column of a wide design depends on the others.
 void to_primal(const DualToPrimal& to, bool unpenalised, Fit& fit) {
   const Index reduced = fit.coef.rows();
-  const RowFunctions& precise = fit.model.predictions;
+  const RowFunctions& precise = fit.predictor.predictions;
   const bool low_parts = precise.low.size() > 0;
   MatDd coef = to.reduction.expand(
       low_parts ? MatDd(from_parts(map(precise.high), map(precise.low)).topRows(reduced))
                 : MatDd(map(fit.coef).cast<Dd>()));
   if (to.prior_mean.size() > 0) coef += to.prior_mean.cast<Dd>();
   set_expanded(coef, to.reduction.mean(), low_parts || to.reduction.extended(), fit);
-  fit.model.layout = to.layout;
+  fit.predictor.layout = to.layout;
   Report& report = fit.report;
   const Indices& free = to.reduction.free();
   if (unpenalised) {
@@ -49,21 +49,21 @@ void to_primal(const DualToPrimal& to, bool unpenalised, Fit& fit) {
 
 // What the reduced fit holds as functions of its own columns means nothing for the caller's.
 void recentre(const DualReduction& reduction, GaussianFit& fit) {
-  Uncertainty& uncertainty = fit.uncertainty;
-  set_centre(reduction.mean(), uncertainty.total_weight, fit);
-  uncertainty.along_root = uncertainty.along_null = {};
-  uncertainty.intercept_along_root.clear();
-  uncertainty.null_tolerance.clear();
-  uncertainty.null_count.assign(fit.coef.cols(), 1);
-  uncertainty.whitened = 0;
+  Covariance reduced = std::move(fit.covariance.value());
+  set_centre(reduction.mean(), reduced.total_weight, fit);
+  fit.covariance->root = std::move(reduced.root);
+  fit.covariance->deviation = std::move(reduced.deviation);
+  fit.covariance->intercept_defined = reduced.intercept_defined;
 }
 
 void set_map(const DualReduction& reduction, GaussianFit& fit) {
-  Uncertainty& uncertainty = fit.uncertainty;
+  Covariance& uncertainty = fit.covariance.value();
   const Index reduced = uncertainty.root.rows();
-  uncertainty.map = to_matrix(reduction.expand(MatDd::Identity(reduced, reduced)).cast<double>());
-  uncertainty.spanned = reduced - std::ssize(reduction.free());
-  uncertainty.prior_scale = to_vector(reduction.prior_scale());
+  uncertainty.span = {to_matrix(reduction.expand(MatDd::Identity(reduced, reduced)).cast<double>()),
+                      reduced - std::ssize(reduction.free()),
+                      to_vector(reduction.prior_scale()),
+                      {},
+                      Indices(fit.coef.cols(), 1)};
 }
 
 }  // namespace
@@ -103,21 +103,24 @@ void DualToPrimal::operator()(RidgeCVFit& fit) const {
 void DualToPrimal::operator()(LeastSquaresFit& fit) const {
   to_primal(*this, true, fit);
   recentre(reduction, fit);
-  fit.uncertainty.intercept_defined = false;
+  fit.covariance->intercept_defined = false;
   if (fit.df_resid > 0) return set_map(reduction, fit);
   // Nothing is known of the noise, so no map of the size of X is worth keeping.
-  fit.uncertainty.root = Matrix(fit.coef.rows(), 1);
-  fit.uncertainty.deviation = Matrix(1, fit.coef.cols(), kNaN);
+  fit.covariance->root = Matrix(fit.coef.rows(), 1);
+  fit.covariance->deviation = Matrix(1, fit.coef.cols(), kNaN);
 }
 
 void DualToPrimal::operator()(Posterior& fit) const {
   const bool flat = std::ranges::max(fit.prior_var) == kInfinity;
   to_primal(*this, flat, fit);
   recentre(reduction, fit);
-  if (flat) fit.uncertainty.intercept_defined = false;
-  for (Index k = 0; k < fit.coef.cols(); ++k)
-    fit.uncertainty.null_count[k] = fit.prior_var[k] == kInfinity ? 1 : 0;
+  if (flat) fit.covariance->intercept_defined = false;
   set_map(reduction, fit);
+  RowSpan& span = fit.covariance->span.value();
+  for (Index k = 0; k < fit.coef.cols(); ++k) {
+    span.flat[k] = fit.prior_var[k] == kInfinity ? 1 : 0;
+    span.prior_deviation.push_back(span.flat[k] != 0 ? 0.0 : std::sqrt(fit.prior_var[k]));
+  }
 }
 
 }  // namespace gramfit::detail

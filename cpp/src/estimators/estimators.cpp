@@ -154,10 +154,10 @@ auto with_rows(const Data& x, const Data& y, const Options& options, Estimator f
   Runtime runtime(options.threads, &options.cancel, &options.progress);
   const ModelFrame frame(x, &y, options.basis, options, runtime);
   frame.require_rows();
-  const Design design = frame.design(options.basis, runtime);
+  const Design design = frame.design(runtime);
   auto result = fit(design, runtime);
   result.n_dropped = frame.dropped(runtime);
-  result.model.drops_missing = options.missing == Missing::drop;
+  result.predictor.drops_missing = options.missing == Missing::drop;
   runtime.finish();
   return result;
 }
@@ -173,7 +173,7 @@ auto estimate(const Data& x, const Data& y, const Options& options, const Argume
               Estimator fit) {
   using Result = std::invoke_result_t<Estimator, Job&, const MatD&>;
   return with_rows(x, y, options, [&](const Design& design, Runtime& runtime) {
-    design.features().require_no_penalties(x.names);
+    design.features().require_no_penalties();
     const auto unbounded = [&] { return route(design, options, arguments, runtime, fit); };
     if constexpr (std::is_same_v<Result, RidgeFit> || std::is_same_v<Result, LeastSquaresFit>) {
       if (!options.bounds.empty()) {
@@ -193,7 +193,7 @@ auto estimate(const Data& x, const Data& y, const Options& options, const Argume
 template <class Estimator>
 auto estimate_lasso(const Data& x, const Data& y, const Options& options, Estimator fit) {
   return with_rows(x, y, options, [&](const Design& design, Runtime& runtime) {
-    design.features().require_no_penalties(x.names);
+    design.features().require_no_penalties();
     return fit(constrained_problem(design, options, runtime), design, runtime);
   });
 }
@@ -289,7 +289,7 @@ Matrix gram(const Data& x, const Options& options) {
   detail::Runtime runtime(options.threads, &options.cancel, &options.progress);
   const detail::ModelFrame frame(x, nullptr, options.basis, options, runtime);
   frame.require_rows();
-  const detail::Design design = frame.design(options.basis, runtime);
+  const detail::Design design = frame.design(runtime);
   const auto sums =
       detail::accumulate<double>(design, design.all(), runtime, detail::About::origin);
   detail::require_weight(sums.weight.hi);

@@ -78,7 +78,7 @@ GroupedFits grouped(const Data& x, const Data& y, const Data& by, const EachFit&
   GroupedFits fits;
   const Source keys = key_column(by, "by", x);
   ManyCall call(x, y, {keys}, each, options, runtime, fits);
-  const Groups groups(keys, fits.drops_missing, runtime);
+  const Groups groups(keys, fits.predictor.drops_missing, runtime);
   fits.keys.reserve(groups.count());
   fits.first_rows.reserve(groups.count());
   Indices cuts{0};  // The first group of each task.

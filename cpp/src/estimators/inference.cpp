@@ -1,6 +1,7 @@
 #include "estimators/inference.hpp"
 
 #include "algebra/multiply.hpp"
+#include "basis/placement.hpp"
 #include "design/model_frame.hpp"
 #include "estimators/fitting.hpp"
 #include "fixed_effects/absorb.hpp"
@@ -43,8 +44,8 @@ void present_effects(const Absorbed& absorbed, const std::vector<Source>& factor
   const Index m = fit.coef.rows();
   const Index k = fit.coef.cols();
   // The effects are those on a block's columns, which may be taken about an origin.
-  const MatD coef = fit.model.predictions.high.size() > 0
-                        ? MatD(map(fit.model.predictions.high).topRows(m))
+  const MatD coef = fit.predictor.predictions.high.size() > 0
+                        ? MatD(map(fit.predictor.predictions.high).topRows(m))
                         : MatD(map(fit.coef));
   for (std::size_t f = 0; f < factors.size(); ++f) {
     const RowMajor& effects = absorbed.effects[f];
@@ -80,8 +81,8 @@ LeastSquaresFit fit_with_inference(const Data& x, const Data& y, const Options& 
   watch.keys.insert(watch.keys.end(), clusters.begin(), clusters.end());
   const ModelFrame frame(x, &y, options.basis, options, runtime, watch);
   frame.require_rows();
-  Design design = frame.design(options.basis, runtime);
-  design.features().require_no_penalties(x.names);
+  Design design = frame.design(runtime);
+  design.features().require_no_penalties();
   if (std::optional<Features> moved = choose_origin(design))
     design = design.with_features(*std::move(moved));
   runtime.expect_stages(factors.empty() ? 2 : 4);
@@ -98,7 +99,7 @@ LeastSquaresFit fit_with_inference(const Data& x, const Data& y, const Options& 
     set_robust_covariance(design, options.inference, clusters, fit, runtime);
   if (!factors.empty()) present_effects(absorbed, factors, fit, runtime);
   fit.n_dropped = frame.dropped(runtime);
-  fit.model.drops_missing = options.missing == Missing::drop;
+  fit.predictor.drops_missing = options.missing == Missing::drop;
   fit.report.threads = runtime.threads_used();
   runtime.finish();
   return fit;
@@ -110,7 +111,7 @@ using namespace detail;
 
 namespace {
 
-void require_factors(const LeastSquaresFit& fit, std::size_t count) {
+void require_factors(const Fit& fit, std::size_t count) {
   if (count != fit.absorbed.size())
     refuse("the fit absorbed ", fit.absorbed.size(), " factors and is given ", count,
            "; pass each row's level of each as absorb");
@@ -118,8 +119,8 @@ void require_factors(const LeastSquaresFit& fit, std::size_t count) {
 
 }  // namespace
 
-Matrix LeastSquaresFit::predict_with_effects(const Data& x, const std::vector<Data>& factors,
-                                             const Options& options) const {
+Matrix Fit::predict_with_effects(const Data& x, const std::vector<Data>& factors,
+                                 const Options& options) const {
   require_factors(*this, factors.size());
   Matrix out = predict(x, options);
   const std::vector<Source> keys = key_columns(factors, "absorb", x);
@@ -128,7 +129,7 @@ Matrix LeastSquaresFit::predict_with_effects(const Data& x, const std::vector<Da
     const Matrix& effects = absorbed[f].effects;
     if (effects.rows() != levels.size() || effects.cols() != out.cols())
       refuse("the fit's effects do not suit their levels; use a fit as an estimator returned it");
-    const KnownKeys known(keys[f], levels, model.drops_missing);
+    const KnownKeys known(keys[f], levels, predictor.drops_missing);
     std::array<Index, blocking::kRows> places{};
     for (Index first = 0; first < out.rows(); first += blocking::kRows) {
       const Rows rows = Rows{0, out.rows()}.slice(first, blocking::kRows);
@@ -153,8 +154,9 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
   Runtime runtime = runtime_for(*this, options);
   const std::vector<Source> factors = key_columns(options.inference.absorb, "absorb", x);
   const Options reading{.weights = options.weights,
-                        .missing = model.drops_missing ? Missing::drop : Missing::raise};
-  const ModelFrame frame(x, &y, basis(), reading, runtime, {std::nullopt, factors});
+                        .missing = predictor.drops_missing ? Missing::drop : Missing::raise};
+  const ModelFrame frame(x, &y, basis(), reading, runtime, {std::nullopt, factors},
+                         &names_of(predictor.layout));
   frame.require_rows();
   Design design = frame.design(design_for(*this, x).features());
   if (design.k() != coef.cols())
@@ -168,7 +170,7 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
   const WhitenedRows whitened(*this, design, runtime);
   const Matrix blank(design.all().count, design.k(), kNaN);
   Diagnostics result{blank, blank, blank};
-  const double parameters = static_cast<double>(whitened.width()) + state.absorbed_df;
+  const double parameters = static_cast<double>(whitened.width()) + absorbed_df;
   Block block;
   Block plain;
   WhitenedRows::Scratch scratch;

@@ -63,9 +63,9 @@ void fit_at(const SparseJob& job, const SparseRidge& ridge, const std::vector<do
   report.precision = "extended";
   report.isa = kernels().name;
   report.threads = job.runtime.threads_used();
-  fit.model.layout = job.design.features().layout();
-  fit.model.has_intercept = job.intercept;
-  fit.model.threads = job.runtime.threads_asked();
+  fit.predictor.layout = job.design.features().layout();
+  fit.predictor.has_intercept = job.intercept;
+  fit.predictor.threads = job.runtime.threads_asked();
 }
 
 }  // namespace

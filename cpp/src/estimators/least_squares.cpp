@@ -15,7 +15,7 @@ VecD total_norms(Job& job, const Solution& solution, LeastSquaresFit& fit) {
   if (spans_constant(*centred, solution.root.cast<double>(), job.runtime)) {
     const VecDd sums = centred->mean.head(job.problem.m()) * centred->weight;
     const MatDd along = product(solution.root.transpose(), sums, job.runtime);
-    fit.state.constant =
+    fit.constant =
         to_vector(job.problem.coordinates.to_raw(product(solution.root, along, job.runtime))
                       .col(0)
                       .cast<double>());
@@ -35,7 +35,7 @@ VecD set_statistics(const Solution& solution, const VecD& total, bool intercept,
   const FirstMoments& moments = solution.moments;
   const double n = moments.effective_count();
   const double parameters =
-      static_cast<double>(solution.report.rank + (intercept ? 1 : 0)) + fit.state.absorbed_df;
+      static_cast<double>(solution.report.rank + (intercept ? 1 : 0)) + fit.absorbed_df;
   fit.count = moments.count;
   fit.df_resid = std::max(0.0, n - parameters);
   VecD noise(total.size());
@@ -62,7 +62,7 @@ LeastSquaresFit fit_least_squares(Job& job) {
   LeastSquaresFit fit;
   present(problem, solution, job.runtime, fit);
   if (problem.rows != nullptr && problem.rows->absorbed() != nullptr)
-    fit.state.absorbed_df = problem.rows->absorbed()->df;
+    fit.absorbed_df = problem.rows->absorbed()->df;
   set_centre(moments.mean, moments.weight.hi / moments.decay_ratio, fit);
   set_root(problem.coordinates, solution.root, solution.root.cols(), moments.mean,
            solution.root_needs_low_parts, fit);
@@ -71,9 +71,9 @@ LeastSquaresFit fit_least_squares(Job& job) {
   }
   const VecD noise =
       set_statistics(solution, total_norms(job, solution, fit), problem.intercept, fit);
-  fit.uncertainty.deviation = Matrix(solution.root.cols(), problem.targets);
-  map(fit.uncertainty.deviation).rowwise() = noise.transpose() * std::sqrt(moments.decay_ratio);
-  fit.uncertainty.intercept_defined = solution.intercept_defined;
+  fit.covariance->deviation = Matrix(solution.root.cols(), problem.targets);
+  map(fit.covariance->deviation).rowwise() = noise.transpose() * std::sqrt(moments.decay_ratio);
+  fit.covariance->intercept_defined = solution.intercept_defined;
   return fit;
 }
 

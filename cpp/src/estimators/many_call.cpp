@@ -64,19 +64,19 @@ ManyCall::ManyCall(const Data& x, const Data& y, const std::vector<Source>& keys
   const ModelFrame frame(x, &y, options.basis, options, runtime,
                          {k_ == 1 ? Indices{0} : Indices(), keys});
   frame.require_rows();
-  const Design design = frame.design(options.basis, runtime);
+  const Design design = frame.design(runtime);
   const Features& features = design.features();
-  features.require_no_penalties(x.names);
+  features.require_no_penalties();
   m_ = design.m();
   intercept_ = wants_intercept(options, features);
   has_origins_ = std::ranges::any_of(
       features.terms(), [](const BoundTerm& bound) { return bound.term->origin_power() > 1; });
-  fits.layout = features.layout();
-  fits.has_intercept = intercept_;
-  fits.drops_missing = options.missing == Missing::drop;
-  fits.threads = options.threads;
+  fits.predictor.layout = features.layout();
+  fits.predictor.has_intercept = intercept_;
+  fits.predictor.drops_missing = options.missing == Missing::drop;
+  fits.predictor.threads = options.threads;
 
-  const bool apart = fits.drops_missing && k_ > 1;
+  const bool apart = fits.predictor.drops_missing && k_ > 1;
   for (const Indices& alike :
        apart ? targets_by_gaps(*design.y(), runtime) : std::vector<Indices>(1, first_indices(k_))) {
     const Design whole =

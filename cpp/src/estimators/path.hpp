@@ -10,9 +10,6 @@ namespace gramfit::detail {
 
 PathRecipe path_recipe(Job& job, Spectrum spectrum, Index count);
 
-/// Computes a path that was deferred.
-RidgeCVFit with_path(RidgeCVFit fit, const Options& options);
-
 /// Writes the coefficients and intercepts of one candidate.
 void set_path_row(const Fit& point, Index l, Path& path);
 

@@ -247,10 +247,11 @@ RollingFits rolling(const Data& x, const Data& y, const Window& window, const Ea
            " coefficients, so no fit is determined; widen it, or give lam > 0");
   }
   const Index rows = Source(x, "X").rows();
-  const Groups groups = window.by ? Groups(keys[0], fits.drops_missing, runtime) : Groups(rows);
+  const Groups groups =
+      window.by ? Groups(keys[0], fits.predictor.drops_missing, runtime) : Groups(rows);
   Timeline timeline(groups, std::min(rows, window.rows.value_or(rows)),
-                    window.time ? &keys.back() : nullptr, window.duration, fits.drops_missing,
-                    runtime);
+                    window.time ? &keys.back() : nullptr, window.duration,
+                    fits.predictor.drops_missing, runtime);
   const Windows windows{groups, timeline, window.halflife};
   const Indices cuts = cut_into_tasks(windows);
   const Index fewest =

@@ -29,7 +29,7 @@ auto with_sums(const Moments::Impl& moments, const Options& options, Estimator f
   Runtime runtime(options.threads, &options.cancel);
   auto result = fit(total, runtime);
   result.n_dropped = moments.dropped.value_or(0);
-  result.model.drops_missing = moments.dropped.has_value();
+  result.predictor.drops_missing = moments.dropped.has_value();
   return result;
 }
 
@@ -50,7 +50,7 @@ auto estimate_streamed(const Moments::Impl& moments, const Options& options, Est
   return with_sums(moments, options, [&](const SumsAbout& total, Runtime& runtime) {
     constexpr bool kPenalised = !std::is_same_v<Result, LeastSquaresFit>;
     const Features& features = total.features;
-    features.require_no_penalties(moments.names);
+    features.require_no_penalties();
     const auto unbounded = [&] {
       Job job(total.sums, features,
               kPenalised ? Penalty(options.penalty, features, runtime) : no_penalty(features),
@@ -99,7 +99,7 @@ LassoFit Moments::lasso(std::span<const double> lam, double l1_ratio,
   check_lasso(lam, "lam", l1_ratio, options);
   if (is_ridge(lam, l1_ratio, options)) return as_lasso(ridge(lam, options), l1_ratio);
   return with_sums(*impl_, options, [&](const SumsAbout& total, Runtime& runtime) {
-    total.features.require_no_penalties(impl_->names);
+    total.features.require_no_penalties();
     return with_loss(total, options, runtime,
                      [&](Loss& loss) { return fit_lasso(loss, lam, l1_ratio); });
   });

@@ -1,19 +1,15 @@
 #include "gram/growth.hpp"
 
+#include "basis/placement.hpp"
+
 namespace gramfit::detail {
 
-bool has_categories(const Basis& basis) {
-  bool found = false;
-  for_each_term(basis, [&](const PlacedTerm& placed) {
-    found = found || placed.term->learns() == Learns::levels;
-  });
-  return found;
-}
-
-Basis with_levels(const Basis& basis, Index inputs, const LevelsByColumn& seen, bool keeps_first) {
+Basis with_levels(const Basis& basis, const Layout& layout, const LevelsByColumn& seen,
+                  bool keeps_first) {
   ColumnStatistics statistics(seen);
   statistics.keeps_first = keeps_first;
-  return learn(basis, inputs, statistics);
+  const Names& names = names_of(layout);
+  return learn(place(basis, names, layout.inputs), names, layout.inputs, statistics);
 }
 
 SumsAbout regrown(const SumsAbout& sums, const Basis& basis) {

@@ -7,10 +7,9 @@
 
 namespace gramfit::detail {
 
-bool has_categories(const Basis& basis);
-
 /// The basis of such sums, or unless `keeps_first`, the one that the caller asked for.
-Basis with_levels(const Basis& basis, Index inputs, const LevelsByColumn& seen, bool keeps_first);
+Basis with_levels(const Basis& basis, const Layout& layout, const LevelsByColumn& seen,
+                  bool keeps_first);
 
 /// The same sums for that basis. A level that is new to them has zeros.
 SumsAbout regrown(const SumsAbout& sums, const Basis& basis);

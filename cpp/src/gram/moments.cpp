@@ -2,10 +2,10 @@
 
 #include <gramfit/errors.hpp>
 
+#include "basis/placement.hpp"
 #include "design/model_frame.hpp"
 #include "gram/accumulate.hpp"
 #include "gram/online.hpp"
-#include "gram/state.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit {
@@ -47,7 +47,7 @@ std::optional<Moments::Impl::Chunk> Moments::Impl::sum_chunk(const Data& x, cons
   Runtime runtime(options.threads, &options.cancel, &options.progress);
   if (!options.basis.terms().empty())
     refuse("moments take their basis when they are made; leave it out of update");
-  const ModelFrame frame(x, &y, basis, options, runtime);
+  const ModelFrame frame(x, &y, basis, options, runtime, {}, layout ? &names_of(*layout) : nullptr);
   if (frame.x().rows() == 0 && Source(y, "y").rows() == 0) {
     runtime.finish();
     return std::nullopt;
@@ -55,11 +55,13 @@ std::optional<Moments::Impl::Chunk> Moments::Impl::sum_chunk(const Data& x, cons
   if (!frame.emptied() && !layout) frame.require_rows();
   ColumnStatistics statistics(frame.x(), frame.weights(), runtime);
   statistics.keeps_first = true;
-  Features features =
-      layout ? Features(*layout) : Features(learn(basis, frame.x().cols(), statistics), frame.x());
+  const auto learnt = [&] {
+    return learn(frame.basis(), layout ? names_of(*layout) : x.names, frame.x().cols(), statistics);
+  };
+  const Features features =
+      layout ? Features(*layout) : Features(learnt(), frame.x(), shared_names(x.names));
   Design design = frame.design(features);
-  if (layout && grows)
-    design = frame.design(features.regrown(learn(basis, layout->inputs, statistics)));
+  if (layout && grows) design = frame.design(features.regrown(learnt()));
   if (layout && design.k() != targets) {
     refuse("y has ", design.k(), " targets and the moments have ", targets,
            "; pass the same targets as before");
@@ -80,8 +82,7 @@ std::optional<Moments::Impl::Chunk> Moments::Impl::sum_chunk(const Data& x, cons
   return Chunk{
       {design.features(), std::move(sums)},
       options.missing == Missing::drop ? std::optional(frame.dropped(runtime)) : std::nullopt,
-      statistics.seen(),
-      basis.terms().empty() ? Names() : x.names};
+      statistics.seen()};
 }
 
 void Moments::Impl::add(Chunk chunk) {
@@ -90,7 +91,7 @@ void Moments::Impl::add(Chunk chunk) {
   if (!layout) {
     start(std::move(chunk.sums));
   } else if (grows) {
-    const Basis grown = with_levels(basis, layout->inputs, both, true);
+    const Basis grown = with_levels(basis, *layout, both, true);
     SumsAbout sum = regrown(total, grown);
     sum.add(regrown(chunk.sums, grown));
     total = std::move(sum);
@@ -98,13 +99,12 @@ void Moments::Impl::add(Chunk chunk) {
     total.add(chunk.sums);
   }
   seen = std::move(both);
-  if (names.empty()) names = std::move(chunk.names);
   if (chunk.dropped) dropped = dropped.value_or(0) + *chunk.dropped;
 }
 
 const SumsAbout& Moments::Impl::shown(std::optional<SumsAbout>& room) const {
   if (!layout || !grows) return total;
-  return room.emplace(regrown(total, with_levels(basis, layout->inputs, seen, false)));
+  return room.emplace(regrown(total, with_levels(basis, *layout, seen, false)));
 }
 
 Moments::Moments(Basis basis, Precision precision) : impl_(std::make_unique<Impl>()) {
@@ -125,7 +125,8 @@ Moments::Moments(Index features, Index targets, Precision precision) : Moments(B
            " targets; give at least one of each");
   require_memory(4 * cells(features, features) + 4 * cells(features, targets), "moments of ",
                  features, " features and ", targets, " targets");
-  impl_->start({Features(Layout{Basis(), features, {}, {}}), Sums<Dd>::zero(features, targets)});
+  impl_->start(
+      {Features(Layout{Basis(), features, {}, {}, {}}), Sums<Dd>::zero(features, targets)});
 }
 
 Moments::Moments(const Moments& other) : impl_(std::make_unique<Impl>(*other.impl_)) {}
@@ -160,7 +161,12 @@ void Moments::decay(double factor) {
 Moments& Moments::operator+=(const Moments& other) {
   Impl& self = *impl_;
   const Impl& more = *other.impl_;
-  if (self.basis != more.basis)
+  const auto placed = [](const Impl& part, const Impl& rest) {
+    const Layout& layout = part.layout ? *part.layout : rest.layout.value();
+    return place(part.basis, names_of(layout), layout.inputs);
+  };
+  if (self.basis != more.basis &&
+      !((self.layout || more.layout) && same_features(placed(self, more), placed(more, self))))
     refuse("the moments have different bases; merge only moments of the same basis");
   if (self.layout && more.layout) {
     const auto require_same = [](Index mine, Index theirs, const char* what) {
@@ -169,12 +175,16 @@ Moments& Moments::operator+=(const Moments& other) {
                "; merge only moments of the same shape");
     };
     require_same(self.layout->inputs, more.layout->inputs, "columns");
+    if (!same_features(placed(self, more), placed(more, self)))
+      refuse(
+          "the moments' basis reads their columns at different positions; merge only moments of "
+          "the same columns, in the same order");
     if (!self.grows) require_same(self.total.sums.m(), more.total.sums.m(), "features");
     require_same(self.total.sums.k(), more.total.sums.k(), "targets");
   }
   const bool extended =
       other.count() == 0 ? self.extended : more.extended && (self.extended || count() == 0);
-  if (more.layout) self.add({more.total, more.dropped, more.seen, more.names});
+  if (more.layout) self.add({more.total, more.dropped, more.seen});
   self.extended = extended;
   return *this;
 }
@@ -189,6 +199,10 @@ Status Moments::add_row(std::span<const double> x, std::span<const double> y,
   return detail::add_row(self.total.sums, x.data(), y.data(), weight, self.extended,
                          self.scratch.data());
 }
+
+const Basis& Moments::basis() const noexcept { return impl_->basis; }
+
+const Layout& Moments::layout() const noexcept { return impl_->total.features.layout(); }
 
 Precision Moments::precision() const noexcept {
   return impl_->extended ? Precision::extended : Precision::standard;
@@ -217,19 +231,5 @@ Matrix Moments::xy() const {
   return impl_->shown(room).raw().true_xy();
 }
 std::vector<double> Moments::yy() const { return impl_->total.sums.true_yy(); }
-
-MomentsState Moments::state() const {
-  MomentsState state = state_of(impl_->total);
-  state.dropped = impl_->dropped;
-  state.seen = impl_->seen;
-  return state;
-}
-
-void Moments::restore(const MomentsState& state) {
-  if (state.inputs == 0) return;
-  impl_->start(sums_of(state, impl_->basis));
-  impl_->seen = state.seen;
-  impl_->dropped = state.dropped;
-}
 
 }  // namespace gramfit

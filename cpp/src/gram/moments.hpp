@@ -14,7 +14,6 @@ struct Moments::Impl {
     detail::SumsAbout sums;
     std::optional<Index> dropped;
     detail::LevelsByColumn seen;
-    detail::Names names;
   };
 
   Basis basis;
@@ -27,11 +26,10 @@ struct Moments::Impl {
   detail::SumsAbout total{detail::Features(detail::Layout()), {}};
   std::optional<Index> dropped;  // Unset unless some chunk came with Missing::drop.
   detail::LevelsByColumn seen;
-  detail::Names names;  // Of the inputs, for errors, if a chunk gave them.
   std::vector<double> scratch;
   std::vector<double> row;
 
-  [[nodiscard]] bool online() const { return layout && basis.terms().empty(); }
+  [[nodiscard]] bool online() const { return layout && total.features.plain(); }
   /// Allocates before it changes anything.
   void start(detail::SumsAbout first);
   /// The short way for one ordinary row. Returns false for anything else.

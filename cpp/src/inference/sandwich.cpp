@@ -26,7 +26,7 @@ bool is_nested(const Codes& factor, const Codes& clusters) {
 double correction(const Design& design, const std::vector<Codes>& clusters,
                   const LeastSquaresFit& fit) {
   if (fit.errors == Errors::hc0 || fit.errors == Errors::hc2 || fit.errors == Errors::hc3) return 1;
-  auto parameters = static_cast<double>(fit.report.rank + (fit.model.has_intercept ? 1 : 0));
+  auto parameters = static_cast<double>(fit.report.rank + (fit.predictor.has_intercept ? 1 : 0));
   for (std::size_t f = 0; design.absorbed() != nullptr && f < design.absorbed()->factors.size();
        ++f) {
     const Codes& factor = design.absorbed()->factors[f];
@@ -78,7 +78,7 @@ void set_robust_covariance(const Design& design, const Inference& inference,
   const Index r = root.cols();
   const Index width = rows.width();
   fit.errors = inference.errors;
-  fit.state.classical_root = to_matrix(root);
+  fit.lags = inference.lags;
   if (width == 0) return;
   const int power = fit.errors == Errors::hc2 ? 1 : fit.errors == Errors::hc3 ? 2 : 0;
   Meat meat = fit.errors == Errors::clustered ? clustered_meat(rows, design, codes, runtime)
@@ -87,13 +87,14 @@ void set_robust_covariance(const Design& design, const Inference& inference,
                   : independent_meat(rows, design, power, fit.unit_leverages, runtime);
 
   // The coefficients, and below them the intercept, from the whitened coordinates.
-  Uncertainty& stored = fit.uncertainty;
+  Covariance& stored = fit.covariance.value();
   MatD to_raw = MatD::Zero(m + 1, width);
   to_raw.topLeftCorner(m, r) = root;
   if (width > r) {
-    to_raw.row(m).head(r) = stored.intercept_along_root.empty()
-                                ? VecD(-(map(fit.model.anchor).asDiagonal() * root).colwise().sum())
-                                : VecD(map(stored.intercept_along_root));
+    to_raw.row(m).head(r) =
+        stored.intercept_along_root.empty()
+            ? VecD(-(map(fit.predictor.centre).asDiagonal() * root).colwise().sum())
+            : VecD(map(stored.intercept_along_root));
     to_raw(m, r) = rows.functions(m, r).hi;
   }
   const bool slopes_only = codes.size() == 2 && design.absorbed() != nullptr;
@@ -121,12 +122,11 @@ void set_robust_covariance(const Design& design, const Inference& inference,
     return RowFunctions{to_matrix(values.cast<double>()),
                         rows.extended ? to_matrix(low_parts(values)) : Matrix()};
   };
-  fit.state.whitening = as_functions(rows.functions);
+  stored.bread = {to_matrix(root), as_functions(rows.functions)};
   stored.root = to_matrix(raw.topRows(m));
   stored.along_root = as_functions(along);
   stored.intercept_along_root = to_vector(raw.row(m).transpose());
   stored.whitened = width;
-  stored.total_weight = kInfinity;  // The root now holds the uncertainty at the mean too.
   stored.intercept_defined = stored.intercept_defined && !slopes_only;
 }
 

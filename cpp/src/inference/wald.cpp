@@ -48,7 +48,7 @@ bool exceeds_clusters(const LeastSquaresFit& fit, const FTest& test) {
 
 FTest wald_as_stored(const LeastSquaresFit& fit, const MatD& restrictions, const VecD& values,
                      bool determined, Runtime& runtime) {
-  const Covariance covariance(fit, runtime);
+  const CovarianceRoot covariance(fit, runtime);
   const MatD root = classical_root(fit, runtime);
   const VecD bounds = product(MatD(restrictions.cwiseAbs()), safe_row_norms(root), runtime);
   const Indices kept =
@@ -85,17 +85,18 @@ FTest wald_as_stored(const LeastSquaresFit& fit, const MatD& restrictions, const
 // parallel.
 FTest wald(const LeastSquaresFit& fit, const MatD& restrictions, const VecD& values,
            bool determined, Runtime& runtime) {
-  const Features features(fit.model.layout);
-  if (features.raw() || !fit.model.has_intercept || restrictions.rows() == 0)
+  const Features features(fit.predictor.layout);
+  if (features.raw() || !fit.predictor.has_intercept || restrictions.rows() == 0)
     return wald_as_stored(fit, restrictions, values, determined, runtime);
   const Index m = features.count();
   const auto slopes = [&](const RowFunctions& functions) {
     return to_matrix(values_of(fit, functions, functions.high.cols()).topRows(m).cast<double>());
   };
   LeastSquaresFit moved = fit;
-  moved.coef = slopes(fit.model.predictions);
-  moved.uncertainty.root = slopes(fit.uncertainty.along_root);
-  if (fit.errors != Errors::classical) moved.state.classical_root = slopes(fit.state.whitening);
+  moved.coef = slopes(fit.predictor.predictions);
+  moved.covariance->root = slopes(fit.covariance->along_root);
+  if (fit.covariance->bread)
+    moved.covariance->bread->root = slopes(fit.covariance->bread->whitening);
   const VecD size = safe_row_norms(classical_root(moved, runtime)).unaryExpr(&nearest_power);
   const MatDd rows = scale_rows(size, transposed_times(features.about({}).map_to(features).matrix,
                                                        restrictions.transpose().cast<Dd>()));
@@ -146,8 +147,8 @@ double LeastSquaresFit::df_tests() const {
 }
 
 std::vector<double> LeastSquaresFit::adjusted_r2() const {
-  const double total = df_resid + state.absorbed_df + static_cast<double>(report.rank) -
-                       (state.constant.empty() ? 0 : 1);
+  const double total =
+      df_resid + absorbed_df + static_cast<double>(report.rank) - (constant.empty() ? 0 : 1);
   return to_vector((1 - (1 - map(r2).array()) * (df_resid > 0 ? total / df_resid : kNaN)).matrix());
 }
 
@@ -156,7 +157,7 @@ std::vector<double> LeastSquaresFit::vif(const Options& options) const {
   require_covariance(*this);
   Runtime runtime = runtime_for(*this, options);
   MatD root = classical_root(*this, runtime);
-  const MatD implied = implied_null(Features(model.layout), model.has_intercept);
+  const MatD implied = implied_null(Features(predictor.layout), predictor.has_intercept);
   if (root.cols() == root.rows())
     root = safe_row_norms(root).unaryExpr(&nearest_power).cwiseInverse().asDiagonal() * root;
   const MatDd wide = root.cast<Dd>();
@@ -199,8 +200,7 @@ FTest LeastSquaresFit::test(const View& restrictions, const std::vector<double>&
 FTest LeastSquaresFit::overall_test(const Options& options) const {
   require_covariance(*this);
   const std::vector<double>& shares = within_r2.empty() ? r2 : within_r2;
-  FTest result{
-      {}, {}, static_cast<double>(report.rank - (state.constant.empty() ? 0 : 1)), df_resid};
+  FTest result{{}, {}, static_cast<double>(report.rank - (constant.empty() ? 0 : 1)), df_resid};
   const bool by_shares =
       coef.rows() > kMostPerfectFeatures || (map(shares).array() < kNearlyPerfect).all();
   const bool defined = result.df_tested > 0 && df_resid > 0;
@@ -214,18 +214,17 @@ FTest LeastSquaresFit::overall_test(const Options& options) const {
   }
   Runtime runtime = runtime_for(*this, options);
   const Index m = coef.rows();
-  return span_test(*this, {0, m},
-                   std::ssize(state.constant) == m ? MatD(map(state.constant)) : MatD(m, 0), true,
-                   runtime);
+  return span_test(*this, {0, m}, std::ssize(constant) == m ? MatD(map(constant)) : MatD(m, 0),
+                   true, runtime);
 }
 
 std::vector<TermTest> LeastSquaresFit::anova(const Options& options) const {
   require_covariance(*this);
   Runtime runtime = runtime_for(*this, options);
-  const Features features(model.layout);
+  const Features features(predictor.layout);
   if (features.count() != coef.rows())
     refuse("the fit's coefficients do not suit its basis; use a fit as an estimator returned it");
-  const MatD implied = implied_null(features, model.has_intercept);
+  const MatD implied = implied_null(features, predictor.has_intercept);
   const std::vector<Features::Part> parts = features.parts();
   std::vector<TermTest> tests;
   for (const Features::Part& part : parts) {

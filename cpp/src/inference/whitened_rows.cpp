@@ -9,53 +9,55 @@ namespace {
 constexpr double kSmallResiduals = 1e-10;
 
 MatDd whitening_of(const LeastSquaresFit& fit, Runtime& runtime) {
-  if (fit.state.whitening.high.size() > 0)
-    return values_of(fit, fit.state.whitening, fit.state.whitening.high.cols());
-  const Covariance covariance(fit, runtime);
+  if (require_covariance(fit).bread)
+    return values_of(fit, fit.covariance->bread->whitening,
+                     fit.covariance->bread->whitening.high.cols());
+  const CovarianceRoot covariance(fit, runtime);
   const Index r = covariance.root().cols();
-  MatDd functions = MatDd::Zero(fit.coef.rows() + 1, r + (fit.model.has_intercept ? 1 : 0));
+  MatDd functions = MatDd::Zero(fit.coef.rows() + 1, r + (fit.predictor.has_intercept ? 1 : 0));
   functions.leftCols(r) =
       scale_rows(covariance.lengths(), root_functions(fit, covariance).transpose()).transpose();
-  if (fit.model.has_intercept)
-    functions(fit.coef.rows(), r) = 1 / std::sqrt(fit.uncertainty.total_weight);
+  if (fit.predictor.has_intercept)
+    functions(fit.coef.rows(), r) = 1 / std::sqrt(fit.covariance->total_weight);
   return functions;
 }
 
 }  // namespace
 
 MatD classical_root(const LeastSquaresFit& fit, Runtime& runtime) {
-  const Covariance covariance(fit, runtime);
-  if (fit.errors == Errors::classical) return covariance.root() * covariance.lengths().asDiagonal();
-  if (fit.state.classical_root.rows() != fit.coef.rows())
+  const CovarianceRoot covariance(fit, runtime);
+  if (!fit.covariance->bread) return covariance.root() * covariance.lengths().asDiagonal();
+  if (fit.covariance->bread->root.rows() != fit.coef.rows())
     refuse(
         "the fit's inner state does not suit its coefficients; use a fit as an estimator returned "
         "it");
-  return map(fit.state.classical_root);
+  return map(fit.covariance->bread->root);
 }
 
 WhitenedRows::WhitenedRows(const LeastSquaresFit& fit, const Design& design, Runtime& runtime)
     : functions(whitening_of(fit, runtime)),
       unit(design.k()),
-      extended(fit.uncertainty.along_root.low.size() > 0 || fit.model.predictions.low.size() > 0 ||
+      extended(fit.covariance->along_root.low.size() > 0 ||
+               fit.predictor.predictions.low.size() > 0 ||
                (design.absorbed() != nullptr && design.absorbed()->cancels) ||
                (1 - map(fit.r2).array() < kSmallResiduals).any()),
       design_(design),
       standard_{VecD(design.m() + design.k()), {}},
-      constant_square_(fit.model.has_intercept ? std::pow(functions(design.m(), width() - 1).hi, 2)
-                                               : 0.0) {
+      constant_square_(
+          fit.predictor.has_intercept ? std::pow(functions(design.m(), width() - 1).hi, 2) : 0.0) {
   const Index m = design.m();
   const Index k = design.k();
-  standard_.shift << map(fit.model.anchor), map(fit.model.mean_response);
+  standard_.shift << map(fit.predictor.centre), map(fit.predictor.mean_response);
   standard_.shift = design.shift_near(standard_.shift);
   MatDd fitted = MatDd::Zero(m + 1, k);
-  if (fit.model.predictions.high.size() > 0) {
-    fitted = values_of(fit, fit.model.predictions, k);
-    fitted.row(m) -= map(fit.model.mean_response).transpose().cast<Dd>();
+  if (fit.predictor.predictions.high.size() > 0) {
+    fitted = values_of(fit, fit.predictor.predictions, k);
+    fitted.row(m) -= map(fit.predictor.mean_response).transpose().cast<Dd>();
   } else {
     fitted.topRows(m) = map(fit.coef).cast<Dd>();
   }
   for (Index t = 0; t < k; ++t)
-    unit[t] = nearest_power(fit.uncertainty.deviation.rows() > 0 ? fit.uncertainty.deviation(0, t)
+    unit[t] = nearest_power(fit.covariance->deviation.rows() > 0 ? fit.covariance->deviation(0, t)
                                                                  : std::sqrt(fit.noise_var[t]));
   whiten_.emplace(multiplier_of(fit, design, functions, extended));
   predict_.emplace(multiplier_of(fit, design, fitted, extended));

@@ -40,15 +40,15 @@ void require_in_range(bool finite) {
 void take_coefficients(Solution& solution, Fit& fit) {
   fit.coef = std::move(solution.coef);
   const VecDd& mean = solution.moments.mean;
-  VecD at_anchor = VecD::Zero(fit.coef.cols());
+  VecD at_centre = VecD::Zero(fit.coef.cols());
   VecD rest = low_parts(solution.mean_response);
   for (Index j = 0; j < fit.coef.rows(); ++j) {
-    at_anchor += map(fit.coef).row(j).transpose() * mean[j].hi;
+    at_centre += map(fit.coef).row(j).transpose() * mean[j].hi;
     rest -= map(fit.coef).row(j).transpose() * mean[j].lo;
   }
-  fit.model.anchor = to_vector(mean.head(fit.coef.rows()).cast<double>());
-  fit.model.mean_response = to_vector(solution.mean_response.cast<double>() + rest);
-  fit.intercept = to_vector(solution.mean_response.cast<double>() - at_anchor + rest);
+  fit.predictor.centre = to_vector(mean.head(fit.coef.rows()).cast<double>());
+  fit.predictor.mean_response = to_vector(solution.mean_response.cast<double>() + rest);
+  fit.intercept = to_vector(solution.mean_response.cast<double>() - at_centre + rest);
   require_in_range(map(fit.intercept).allFinite());  // Any coefficient that is not would show here.
 }
 
@@ -60,28 +60,28 @@ void set_coefficients(const Coordinates& coordinates, const MatDd& coef, const V
                                : to_matrix(coordinates.to_raw(coef).cast<double>());
   fit.intercept = to_vector(at_zero(coordinates, coef, level, mean).cast<double>());
   require_in_range(map(fit.coef).allFinite() && map(fit.intercept).allFinite());
-  Model& model = fit.model;
-  model.anchor = to_vector(coordinates.block_point(mean).head(coef.rows()).cast<double>());
-  model.mean_response.resize(coef.cols());
+  Predictor& predictor = fit.predictor;
+  predictor.centre = to_vector(coordinates.block_point(mean).head(coef.rows()).cast<double>());
+  predictor.mean_response.resize(coef.cols());
   for (Index k = 0; k < coef.cols(); ++k) {
     double rest = level[k].lo;
     for (Index j = 0; j < coef.rows(); ++j) rest -= coef(j, k).hi * mean[j].lo;
-    model.mean_response[k] = level[k].hi + rest;
+    predictor.mean_response[k] = level[k].hi + rest;
   }
-  model.predictions = low_parts || !coordinates.raw()
-                          ? row_functions(coordinates, coef, level, mean, low_parts)
-                          : RowFunctions();
+  predictor.predictions = low_parts || !coordinates.raw()
+                              ? row_functions(coordinates, coef, level, mean, low_parts)
+                              : RowFunctions();
 }
 
 void set_centre(const VecDd& mean, double total_weight, GaussianFit& fit) {
-  fit.uncertainty.mean_offset.resize(fit.coef.rows());
-  for (Index j = 0; j < fit.coef.rows(); ++j) fit.uncertainty.mean_offset[j] = mean[j].lo;
-  fit.uncertainty.total_weight = total_weight;
+  fit.covariance.emplace().mean_offset.resize(fit.coef.rows());
+  for (Index j = 0; j < fit.coef.rows(); ++j) fit.covariance->mean_offset[j] = mean[j].lo;
+  fit.covariance->total_weight = total_weight;
 }
 
 void set_root(const Coordinates& coordinates, const MatDd& root, Index whitened, const VecDd& mean,
               bool low_parts, GaussianFit& fit) {
-  Uncertainty& uncertainty = fit.uncertainty;
+  Covariance& uncertainty = fit.covariance.value();
   uncertainty.root = to_matrix(coordinates.to_raw(root).cast<double>());
   uncertainty.whitened = whitened;
   if (coordinates.raw() && !low_parts) return;
@@ -93,13 +93,11 @@ void set_root(const Coordinates& coordinates, const MatDd& root, Index whitened,
 
 void set_null(const Coordinates& coordinates, const NullSpace& null, Indices counts,
               const FirstMoments& moments, GaussianFit& fit) {
-  Uncertainty& uncertainty = fit.uncertainty;
-  uncertainty.along_null = row_functions(coordinates, null.directions.cast<Dd>(),
-                                         VecDd::Zero(null.tolerance.size()), moments.mean, false);
   // All of the tolerance may have been used up by one row of ordinary weight.
-  uncertainty.null_tolerance =
-      to_vector(null.tolerance * std::sqrt(moments.count / moments.weight.hi));
-  uncertainty.null_count = std::move(counts);
+  fit.covariance.value().null = {
+      row_functions(coordinates, null.directions.cast<Dd>(), VecDd::Zero(null.tolerance.size()),
+                    moments.mean, false),
+      to_vector(null.tolerance * std::sqrt(moments.count / moments.weight.hi)), std::move(counts)};
 }
 
 void present(const Problem& problem, Solution& solution, const Runtime& runtime, Fit& fit) {
@@ -113,9 +111,9 @@ void present(const Problem& problem, Solution& solution, const Runtime& runtime,
   if (!map(fit.rss).allFinite())
     refuse("the residual sum of squares overflows; rescale y and the weights to below 1e150");
   fit.report = solution.report;
-  fit.model.layout = problem.features.layout();
-  fit.model.has_intercept = problem.intercept;
-  fit.model.threads = runtime.threads_asked();
+  fit.predictor.layout = problem.features.layout();
+  fit.predictor.has_intercept = problem.intercept;
+  fit.predictor.threads = runtime.threads_asked();
 }
 
 }  // namespace gramfit::detail

@@ -15,16 +15,16 @@ auto top_rows(const Columns& values, Index rows) {
 
 // The null space is known only to within its tolerance, which counts for more in a row far from the
 // data.
-void mark_undetermined(const Uncertainty& stored, const Columns& along_null,
+void mark_undetermined(const NullDirections& stored, const Columns& along_null,
                        const VecD& leverage_root, MatD& deviations) {
   for (Index i = 0; i < deviations.rows(); ++i) {
     const double distance = std::max(1.0, leverage_root[i]);
     Index first = 0;
     while (first < along_null.cols &&
-           std::abs(columns(along_null, first).hi[i]) <= distance * stored.null_tolerance[first])
+           std::abs(columns(along_null, first).hi[i]) <= distance * stored.tolerance[first])
       ++first;
-    for (Index t = 0; t < std::ssize(stored.null_count); ++t) {
-      if (first < std::min(stored.null_count[t], along_null.cols)) deviations(i, t) = kInfinity;
+    for (Index t = 0; t < std::ssize(stored.count); ++t) {
+      if (first < std::min(stored.count[t], along_null.cols)) deviations(i, t) = kInfinity;
     }
   }
 }
@@ -36,53 +36,58 @@ using namespace detail;
 
 Matrix GaussianFit::predict_std(const Data& x, Band band, const Options& options) const {
   Runtime runtime = runtime_for(*this, options);
-  const Covariance covariance(*this, runtime);
-  const Design design = covariance.wide() ? design_for(*this, x).densified() : design_for(*this, x);
-  const Standardisation standard = anchored(*this, design);
-  const bool extended = uncertainty.along_root.low.size() > 0;
-  const BlockMultiplier along_root =
-      multiplier_of(*this, design, root_functions(*this, covariance), extended);
-  std::optional<BlockMultiplier> along_null;
-  if (const Index count = std::ssize(uncertainty.null_tolerance); count > 0) {
-    along_null.emplace(
-        multiplier_of(*this, design, values_of(*this, uncertainty.along_null, count), extended));
+  const CovarianceRoot factor(*this, runtime);
+  if (!absorbed.empty()) {
+    refuse(
+        "bands need the uncertainty of the absorbed effects, which is not kept; put the factor in "
+        "the basis as a Categorical, or use a term's effect_std");
   }
+  const Design design = factor.wide() ? design_for(*this, x).densified() : design_for(*this, x);
+  const Standardisation standard = about_centre(*this, design);
+  const bool extended = covariance->along_root.low.size() > 0;
+  const BlockMultiplier along_root =
+      multiplier_of(*this, design, root_functions(*this, factor), extended);
+  std::optional<BlockMultiplier> along_null;
+  if (const std::optional<NullDirections>& null = covariance->null) {
+    along_null.emplace(multiplier_of(
+        *this, design, values_of(*this, null->along, std::ssize(null->tolerance)), extended));
+  }
+
   Matrix out(design.all().count, coef.cols());
-  Pass pass(
-      design, design.all(),
-      along_root.cycles_per_row() +
-          4 * static_cast<double>(covariance.root().cols() + (covariance.wide() ? design.m() : 0)),
-      runtime);
+  Pass pass(design, design.all(),
+            along_root.cycles_per_row() +
+                4 * static_cast<double>(factor.root().cols() + (factor.wide() ? design.m() : 0)),
+            runtime);
   std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
   Indices open_terms = first_indices(std::ssize(design.features().terms()));
   std::erase_if(open_terms, [&](Index t) { return !design.features().terms()[t].allows_unseen(); });
-  const OwnVariance own(*this, design, 0, model.anchor);
-  RowCheck check(model.drops_missing, design);
+  const OwnVariance own(*this, design, 0, predictor.centre);
+  RowCheck check(predictor.drops_missing, design);
   pass.run([&](const Visit& at) {
     design.pack(at.rows, standard, extended, at.block);
     const auto along = top_rows(along_root(at.block, scratch[at.worker]), at.rows.count);
-    MatD spread = covariance.norms(along);
+    MatD spread = factor.norms(along);
     Eigen::Array<bool, Eigen::Dynamic, 1> fine(at.rows.count);
     for (Index i = 0; i < fine.size(); ++i) {
       fine[i] = map(noise_var).allFinite() ? spread.row(i).allFinite() : along.row(i).allFinite();
       if (along.cols() == 0) fine[i] = is_finite_row(design, at.block, i);
     }
     own.add(at.block, spread);
-    if (covariance.wide()) {
+    if (factor.wide()) {
       const auto rows = at.block.values().topLeftCorner(at.rows.count, design.m());
-      covariance.add_unspanned(rows.rowwise() - map(uncertainty.mean_offset).transpose(), spread);
+      factor.add_unspanned(rows.rowwise() - map(covariance->mean_offset).transpose(), spread);
     } else if (along_null) {
-      const Index r = uncertainty.whitened;
+      const Index r = covariance->whitened;
       const VecD leverage_root =
-          (along.leftCols(r) * covariance.lengths().head(r).asDiagonal()).rowwise().norm();
-      mark_undetermined(uncertainty, (*along_null)(at.block, scratch[at.worker]), leverage_root,
-                        spread);
+          (along.leftCols(r) * factor.lengths().head(r).asDiagonal()).rowwise().norm();
+      mark_undetermined(*covariance->null, (*along_null)(at.block, scratch[at.worker]),
+                        leverage_root, spread);
     }
     for (const Index term : open_terms)
       add_unseen_variance(*this, term, design.unseen_squares(term, at.rows, at.block), spread);
     for (Index t = 0; t < coef.cols(); ++t) {
       const double noise = std::sqrt(noise_var[t]) * (band == Band::observation ? 1 : 0);
-      const double rest = hypotenuse(covariance.mean_deviation(t), noise);
+      const double rest = hypotenuse(factor.mean_deviation(t), noise);
       for (Index i = 0; i < spread.rows(); ++i) {
         out(at.rows.first + i, t) =
             spread(i, t) == kInfinity ? kInfinity : hypotenuse(spread(i, t), rest);

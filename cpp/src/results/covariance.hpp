@@ -10,10 +10,10 @@
 namespace gramfit::detail {
 
 /// Target k has the covariance C·Cᵀ. C's columns are its sources: independent standard normals.
-class Covariance {
+class CovarianceRoot {
  public:
   /// Both must outlive this object. Throws if the fit's fields do not suit each other.
-  Covariance(const GaussianFit& fit, Runtime& runtime);
+  CovarianceRoot(const GaussianFit& fit, Runtime& runtime);
 
   [[nodiscard]] Index m() const { return root_.rows(); }
   [[nodiscard]] Index k() const { return stored_.deviation.cols(); }
@@ -27,7 +27,7 @@ class Covariance {
   [[nodiscard]] MatD rows(Index from, Index count, Index target) const;
   /// How the intercept moves with the sources, 1 × sources. Its own noise comes on top.
   [[nodiscard]] MatD intercept_sources(Index target) const;
-  /// The standard deviation of the fitted value at the mean of φ.
+  /// The standard deviation of the fitted value at the mean of φ, beside what the root holds.
   [[nodiscard]] double mean_deviation(Index target) const;
   /// Of each coefficient, M × K.
   [[nodiscard]] MatD deviations() const;
@@ -40,14 +40,14 @@ class Covariance {
   /// n × K standard deviations, from n rows times the root.
   [[nodiscard]] MatD norms(const Eigen::Ref<const MatD>& along) const;
   /// Whether a wide problem leaves something outside the span of its rows.
-  [[nodiscard]] bool wide() const { return span_.size() > 0; }
+  [[nodiscard]] bool wide() const { return stored_.span.has_value(); }
   /// Adds the prior's variance there to the deviations of these centred rows; or makes them
   /// infinite.
   void add_unspanned(const MatD& rows, MatD& deviations) const;
 
  private:
-  [[nodiscard]] bool has_prior() const { return wide() && !stored_.prior_deviation.empty(); }
-  [[nodiscard]] bool has_own() const { return stored_.own_deviation.size() > 0; }
+  [[nodiscard]] bool has_prior() const { return wide() && !stored_.span->prior_deviation.empty(); }
+  [[nodiscard]] bool has_own() const { return stored_.levels.has_value(); }
   // The columns of the root that belong to a target.
   [[nodiscard]] Index width() const { return stored_.deviation.rows(); }
   [[nodiscard]] Index first(Index target) const {
@@ -62,7 +62,7 @@ class Covariance {
   void check() const;
 
   const GaussianFit& fit_;
-  const Uncertainty& stored_;
+  const Covariance& stored_;
   Runtime& runtime_;
   MatD root_;
   VecD lengths_;
@@ -71,6 +71,6 @@ class Covariance {
 };
 
 /// The root as functions of a row, at the lengths that the covariance works with.
-MatDd root_functions(const GaussianFit& fit, const Covariance& covariance);
+MatDd root_functions(const GaussianFit& fit, const CovarianceRoot& covariance);
 
 }  // namespace gramfit::detail

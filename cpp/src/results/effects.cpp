@@ -8,7 +8,7 @@ namespace detail {
 namespace {
 
 void require_features(const Fit& fit, Index count) {
-  const std::vector<double>& centre = fit.model.effect_centre;
+  const std::vector<double>& centre = fit.predictor.effect_centre;
   if (fit.coef.rows() != count || (!centre.empty() && std::ssize(centre) != count) ||
       std::ssize(fit.intercept) != fit.coef.cols())
     refuse("the fit's coefficients do not suit its basis; use a fit as an estimator returned it");
@@ -20,8 +20,8 @@ struct TermRows {
       : part(part_of(fit, all, term)),
         design(Source(x, "X"), all.only(part)),
         centre(VecD::Zero(design.m())) {
-    if (!fit.model.effect_centre.empty())
-      centre = map(fit.model.effect_centre).segment(part.span.first, design.m());
+    if (!fit.predictor.effect_centre.empty())
+      centre = map(fit.predictor.effect_centre).segment(part.span.first, design.m());
   }
 
   static Features::Part part_of(const Fit& fit, const Features& all, Index term) {
@@ -57,7 +57,7 @@ bool touches(const Design& design, const Block& block, Index i, const std::vecto
 using namespace detail;
 
 std::vector<Summand> Fit::terms(std::vector<std::string> input_names) const {
-  const Features features(model.layout);
+  const Features features(predictor.layout);
   const Names names = features.input_names(std::move(input_names));
   std::vector<Summand> result;
   for (const Features::Part& part : features.parts()) {
@@ -71,21 +71,21 @@ std::vector<Summand> Fit::terms(std::vector<std::string> input_names) const {
 std::vector<double> Fit::baseline() const {
   require_features(*this, coef.rows());
   std::vector<double> result = intercept;
-  for (Index t = 0; t < coef.cols() && !model.effect_centre.empty(); ++t)
-    result[t] += map(model.effect_centre).dot(map(coef).col(t));
+  for (Index t = 0; t < coef.cols() && !predictor.effect_centre.empty(); ++t)
+    result[t] += map(predictor.effect_centre).dot(map(coef).col(t));
   return result;
 }
 
 Matrix Fit::effect(Index term, const Data& x, const Options& options) const {
   Runtime runtime = runtime_for(*this, options);
-  const TermRows rows(*this, Features(model.layout), term, x);
+  const TermRows rows(*this, Features(predictor.layout), term, x);
   const Design& design = rows.design;
   // Raw columns cancel in a fit that needed more than they could give in double.
-  const bool extended = model.predictions.high.size() > 0;
+  const bool extended = predictor.predictions.high.size() > 0;
   const BlockMultiplier multiplier =
       rows.times(map(coef).middleRows(rows.part.span.first, design.m()), extended);
   Matrix out(design.all().count, coef.cols());
-  RowCheck check(model.drops_missing, design);
+  RowCheck check(predictor.drops_missing, design);
   Pass pass(design, design.all(), multiplier.cycles_per_row(), runtime);
   std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
   pass.run([&](const Visit& at) {
@@ -100,20 +100,19 @@ Matrix Fit::effect(Index term, const Data& x, const Options& options) const {
 
 Matrix GaussianFit::effect_std(Index term, const Data& x, const Options& options) const {
   Runtime runtime = runtime_for(*this, options);
-  const TermRows rows(*this, Features(model.layout), term, x);
+  const TermRows rows(*this, Features(predictor.layout), term, x);
   const Design& design = rows.design;
   const Span span = rows.part.span;
-  const Covariance covariance(*this, runtime);
-  const OwnVariance own_variance(*this, design, span.first, model.effect_centre);
+  const CovarianceRoot factor(*this, runtime);
+  const OwnVariance own_variance(*this, design, span.first, predictor.effect_centre);
   std::vector<bool> open(span.count);
   for (const Index j : report.dependent) {
     if (j >= span.first && j < span.first + span.count) open[j - span.first] = true;
   }
   Matrix out(design.all().count, coef.cols());
-  RowCheck check(model.drops_missing, design);
+  RowCheck check(predictor.drops_missing, design);
   for (Index t = 0; t < coef.cols(); ++t) {
-    const BlockMultiplier multiplier =
-        rows.times(covariance.rows(span.first, span.count, t), false);
+    const BlockMultiplier multiplier = rows.times(factor.rows(span.first, span.count, t), false);
     Pass pass(design, design.all(), multiplier.cycles_per_row(), runtime);
     std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
     pass.run([&](const Visit& at) {

@@ -13,14 +13,14 @@ namespace {
 // are in double-double, since an intercept cancels against inputs that are far from 0.
 Matrix predict_by_row(const ManyFits& fits, const Data& x, const Options& options,
                       const std::function<void(Rows, Index*)>& find) {
-  Runtime runtime(options.threads != 0 ? options.threads : fits.threads, &options.cancel);
-  const Design design(Source(x, "X"), Features(fits.layout));
+  Runtime runtime(options.threads != 0 ? options.threads : fits.predictor.threads, &options.cancel);
+  const Design design(Source(x, "X"), Features(fits.predictor.layout));
   const Index k = fits.intercept.cols();
   if (fits.coef.cols() != design.m() * k || fits.coef.rows() != fits.intercept.rows() ||
       fits.intercept_low.size() != fits.intercept.size())
     refuse("the fits' coefficients do not suit their basis; use them as they were returned");
   Matrix out(design.all().count, k);
-  RowCheck check(fits.drops_missing, design);
+  RowCheck check(fits.predictor.drops_missing, design);
   Pass pass(design, design.all(), 16 * cells(design.row_width(), k), runtime);
   pass.run([&](const Visit& at) {
     design.pack(at.rows, {}, true, at.block);
@@ -52,7 +52,7 @@ Matrix predict_by_row(const ManyFits& fits, const Data& x, const Options& option
 using namespace detail;
 
 std::vector<std::string> ManyFits::feature_names(std::vector<std::string> input_names) const {
-  return Features(layout).names(std::move(input_names));
+  return Features(predictor.layout).names(std::move(input_names));
 }
 
 Matrix RollingFits::predict(const Data& x, Index lag, const Options& options) const {
@@ -73,7 +73,7 @@ Matrix RollingFits::predict(const Data& x, Index lag, const Options& options) co
 Matrix GroupedFits::predict(const Data& x, const Data& by, const Options& options) const {
   const Source column = key_column(by, "by", x);
   const Levels levels(keys);
-  const KnownKeys known(column, levels, drops_missing);
+  const KnownKeys known(column, levels, predictor.drops_missing);
   return predict_by_row(*this, x, options, [&](Rows rows, Index* fits) { known.find(rows, fits); });
 }
 

@@ -18,25 +18,25 @@ bool all_finite(const double* values, Index count) {
 
 }  // namespace
 
-void require_covariance(const GaussianFit& fit) {
-  if (!fit.uncertainty.bounded) return;
+const Covariance& require_covariance(const GaussianFit& fit) {
+  if (fit.covariance) return *fit.covariance;
   refuse(
       "a fit with bounds has no standard errors, tests or bands, since a coefficient that can rest "
       "on a bound has no normal distribution; fit without bounds, or bootstrap the rows");
 }
 
 Design design_for(const Fit& fit, const Data& x) {
-  Design design(Source(x, "X"), Features(fit.model.layout));
-  if (fit.coef.rows() != design.m() || std::ssize(fit.model.anchor) != design.m() ||
-      std::ssize(fit.model.mean_response) != fit.coef.cols() || fit.coef.cols() == 0) {
+  Design design(Source(x, "X"), Features(fit.predictor.layout));
+  if (fit.coef.rows() != design.m() || std::ssize(fit.predictor.centre) != design.m() ||
+      std::ssize(fit.predictor.mean_response) != fit.coef.cols() || fit.coef.cols() == 0) {
     refuse("the fit has ", fit.coef.rows(), " x ", fit.coef.cols(), " coefficients for ",
            design.m(), " features; use a fit as an estimator returned it");
   }
   return design;
 }
 
-Standardisation anchored(const Fit& fit, const Design& design) {
-  return {design.shift_near(map(fit.model.anchor)), {}};
+Standardisation about_centre(const Fit& fit, const Design& design) {
+  return {design.shift_near(map(fit.predictor.centre)), {}};
 }
 
 BlockMultiplier multiplier_of(const Fit& fit, const Design& design, const MatDd& values,
@@ -45,7 +45,7 @@ BlockMultiplier multiplier_of(const Fit& fit, const Design& design, const MatDd&
   for (const auto& [span, exact] : design.unshifted()) {
     for (Index c = 0; c < values.cols(); ++c) {
       for (Index j = span.first; j < span.first + span.count; ++j)
-        offset[c] -= values(j, c) * fit.model.anchor[j];
+        offset[c] -= values(j, c) * fit.predictor.centre[j];
     }
   }
   return {design, values.topRows(design.m()), offset, extended};
@@ -64,7 +64,7 @@ MatDd values_of(const Fit& fit, const RowFunctions& functions, Index count) {
 
 void add_unseen_variance(const GaussianFit& fit, Index term, const VecD& squares,
                          MatD& deviations) {
-  const Matrix& prior = fit.uncertainty.unseen_deviation;
+  const Matrix& prior = fit.covariance->unseen_deviation;
   const bool proper = term < prior.rows() && prior.cols() == deviations.cols();
   for (Index i = 0; i < squares.size(); ++i) {
     for (Index t = 0; t < deviations.cols() && squares[i] > 0; ++t) {
@@ -76,7 +76,7 @@ void add_unseen_variance(const GaussianFit& fit, Index term, const VecD& squares
 
 OwnVariance::OwnVariance(const GaussianFit& fit, const Design& design, Index first,
                          const std::vector<double>& centre)
-    : own_(fit.uncertainty.own_deviation),
+    : own_(fit.covariance->levels.value_or(LevelVariance()).deviation),
       design_(design),
       first_(first),
       centre_(VecD::Zero(design.m())),
@@ -145,17 +145,17 @@ void Fit::predict_into(const Data& x, std::span<double> out, const Options& opti
   const Index m = coef.rows();
   const Index k = coef.cols();
   require_size(out.size(), design.all().count, k);
-  const Standardisation standard = anchored(*this, design);
-  const bool stored = model.predictions.high.size() > 0;
-  const bool extended = model.predictions.low.size() > 0;
+  const Standardisation standard = about_centre(*this, design);
+  const bool stored = predictor.predictions.high.size() > 0;
+  const bool extended = predictor.predictions.low.size() > 0;
   std::optional<BlockMultiplier> multiplier;
   if (stored || k > 1 || m < kernels().lanes || !design.in_place(design.all(), standard)) {
     MatDd values(m + 1, k);
-    values << map(coef).cast<Dd>(), map(model.mean_response).transpose().cast<Dd>();
+    values << map(coef).cast<Dd>(), map(predictor.mean_response).transpose().cast<Dd>();
     multiplier.emplace(multiplier_of(
-        *this, design, stored ? values_of(*this, model.predictions, k) : values, extended));
+        *this, design, stored ? values_of(*this, predictor.predictions, k) : values, extended));
   }
-  RowCheck check(model.drops_missing, design);
+  RowCheck check(predictor.drops_missing, design);
   Pass pass(design, design.all(), multiplier ? multiplier->cycles_per_row() : cells(m + 2, 9) / 8,
             runtime);
   std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
@@ -173,8 +173,9 @@ void Fit::predict_into(const Data& x, std::span<double> out, const Options& opti
                                   nullptr, to, k);
       }
     } else {
-      kernels().vectors.row_dots(design.in_place(at.rows, standard).value(), model.anchor.data(),
-                                 coef.data(), model.mean_response[0], to);
+      kernels().vectors.row_dots(design.in_place(at.rows, standard).value(),
+                                 predictor.centre.data(), coef.data(), predictor.mean_response[0],
+                                 to);
     }
     if (check.drops() || !all_finite(to, at.rows.count * k))
       check(at, to, k, [&](Index i) { return all_finite(to + i * k, k); });
@@ -189,14 +190,14 @@ Matrix Fit::predict(const Data& x, const Options& options) const {
 }
 
 std::vector<std::string> Fit::feature_names(std::vector<std::string> input_names) const {
-  return Features(model.layout).names(std::move(input_names));
+  return Features(predictor.layout).names(std::move(input_names));
 }
 
 Matrix Basis::operator()(const Data& x, const std::function<bool()>& cancel) const {
   Runtime runtime(1, &cancel);
   const ModelFrame frame(x, nullptr, *this, {}, runtime);
   frame.require_rows();
-  const Design design = frame.design(*this, runtime).densified();
+  const Design design = frame.design(runtime).densified();
   Matrix phi(design.all().count, design.m());
   Block block;
   for (Index first = 0; first < phi.rows(); first += design.block_rows()) {

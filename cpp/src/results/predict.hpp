@@ -12,17 +12,17 @@ namespace gramfit::detail {
 
 /// The threads and cancellation of one of a fit's methods.
 inline Runtime runtime_for(const Fit& fit, const Options& options) {
-  return Runtime(options.threads != 0 ? options.threads : fit.model.threads, &options.cancel);
+  return Runtime(options.threads != 0 ? options.threads : fit.predictor.threads, &options.cancel);
 }
 
 /// Throws for a fit with bounds.
-void require_covariance(const GaussianFit& fit);
+const Covariance& require_covariance(const GaussianFit& fit);
 
 /// The design of new rows. Throws if their shape, or the fit's own, is wrong.
 Design design_for(const Fit& fit, const Data& x);
 
-/// The packing of blocks about the fit's anchor.
-Standardisation anchored(const Fit& fit, const Design& design);
+/// The packing of blocks about the fit's centre.
+Standardisation about_centre(const Fit& fit, const Design& design);
 
 /// The functions for such blocks. `values` is laid out as in RowFunctions.
 BlockMultiplier multiplier_of(const Fit& fit, const Design& design, const MatDd& values,
@@ -47,7 +47,7 @@ class OwnVariance {
   void add(const Block& block, MatD& deviations) const;
 
  private:
-  const Matrix& own_;
+  Matrix own_;
   const Design& design_;
   Index first_;
   VecD centre_;

@@ -31,7 +31,7 @@ double normal(const RandomStream& stream, Index index) {
 Draws draw(const GaussianFit& fit, Index n, std::uint64_t seed, const Options& options) {
   if (n < 0) refuse("n is ", n, "; the number of samples must not be negative");
   Runtime runtime = runtime_for(fit, options);
-  const Covariance covariance(fit, runtime);
+  const CovarianceRoot covariance(fit, runtime);
   const Index k = fit.coef.cols();
   const Index sources = covariance.sources();
   Draws draws{Matrix(n, fit.coef.rows() * k), Matrix(n, k)};
@@ -66,17 +66,17 @@ using namespace detail;
 
 Matrix GaussianFit::cov(Index target, const Options& options) const {
   Runtime runtime = runtime_for(*this, options);
-  const Covariance covariance(*this, runtime);
-  const Index m = covariance.m();
-  if (target < 0 || target >= covariance.k())
-    refuse("target is ", target, "; choose from 0 to ", covariance.k() - 1);
+  const CovarianceRoot factor(*this, runtime);
+  const Index m = factor.m();
+  if (target < 0 || target >= factor.k())
+    refuse("target is ", target, "; choose from 0 to ", factor.k() - 1);
   require_memory(cells(m, m + 6 * blocking::kCovarianceRows), "the covariance of ", m,
                  " coefficients");
   Matrix result(m, m);
   for (Index first = 0; first < m; first += blocking::kCovarianceRows) {
     const Index count = std::min(blocking::kCovarianceRows, m - first);
-    MatD strip = covariance.from_sources(
-        covariance.to_sources(MatD::Identity(m, m).middleRows(first, count), target), target);
+    MatD strip = factor.from_sources(
+        factor.to_sources(MatD::Identity(m, m).middleRows(first, count), target), target);
     require_no_infinity(strip, "cov");
     auto square = strip.middleCols(first, count);
     square = (square / 2 + square.transpose() / 2).eval();
@@ -94,7 +94,7 @@ Matrix GaussianFit::cov(Index target, const Options& options) const {
 
 Matrix GaussianFit::standard_error(const Options& options) const {
   Runtime runtime = runtime_for(*this, options);
-  Matrix result = to_matrix(Covariance(*this, runtime).deviations());
+  Matrix result = to_matrix(CovarianceRoot(*this, runtime).deviations());
   require_no_infinity(map(result), "stderr");
   mark_dependent(*this, result);
   return result;
@@ -102,27 +102,26 @@ Matrix GaussianFit::standard_error(const Options& options) const {
 
 std::vector<double> GaussianFit::intercept_standard_error(const Options& options) const {
   Runtime runtime = runtime_for(*this, options);
-  const Covariance covariance(*this, runtime);
+  const CovarianceRoot factor(*this, runtime);
   std::vector<double> result(coef.cols());
-  if (!model.has_intercept) return result;
+  if (!predictor.has_intercept) return result;
   for (Index t = 0; t < coef.cols(); ++t) {
-    result[t] =
-        uncertainty.intercept_defined
-            ? hypotenuse(safe_norm(covariance.intercept_sources(t)), covariance.mean_deviation(t))
-            : kNaN;
+    result[t] = covariance->intercept_defined
+                    ? hypotenuse(safe_norm(factor.intercept_sources(t)), factor.mean_deviation(t))
+                    : kNaN;
   }
   return result;
 }
 
 Matrix GaussianFit::intercept_cov(const Options& options) const {
   Runtime runtime = runtime_for(*this, options);
-  const Covariance covariance(*this, runtime);
+  const CovarianceRoot factor(*this, runtime);
   Matrix result(coef.rows(), coef.cols(),
-                uncertainty.intercept_defined || !model.has_intercept ? 0.0 : kNaN);
-  if (!model.has_intercept) return result;
+                covariance->intercept_defined || !predictor.has_intercept ? 0.0 : kNaN);
+  if (!predictor.has_intercept) return result;
   for (Index t = 0; t < coef.cols(); ++t) {
     runtime.poll();
-    map(result).col(t) += covariance.from_sources(covariance.intercept_sources(t), t).transpose();
+    map(result).col(t) += factor.from_sources(factor.intercept_sources(t), t).transpose();
   }
   require_no_infinity(map(result), "intercept_cov");
   mark_dependent(*this, result);

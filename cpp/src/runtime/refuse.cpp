@@ -33,6 +33,14 @@ std::string text(double value) {
   }
 }
 
+std::string listing(const std::vector<std::string>& names) {
+  constexpr std::size_t kMostNamed = 12;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(names.size(), kMostNamed); ++i)
+    list += join(i > 0 ? ", '" : "'", names[i], "'");
+  return names.size() > kMostNamed ? join(list, " and ", names.size() - kMostNamed, " more") : list;
+}
+
 void throw_invalid(const std::string& message) { throw std::invalid_argument(message); }
 
 bool fits_in_memory(double doubles) {

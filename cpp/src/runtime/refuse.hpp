@@ -4,6 +4,7 @@
 #include <gramfit/export.hpp>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 namespace gramfit::detail {
 
@@ -22,6 +23,9 @@ std::string join(const Parts&... parts) {
   ((message += text(parts)), ...);
   return message;
 }
+
+/// The first few names, in quotes, and how many more there are.
+std::string listing(const std::vector<std::string>& names);
 
 [[noreturn]] void throw_invalid(const std::string& message);
 

@@ -1,34 +1,25 @@
 """The kinds of basis function, as descriptions. The kernel evaluates them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
-from .. import _core
 from .._input.arrays import (
     Array,
     as_flag,
     as_float,
     as_floats,
-    as_matrix,
     as_seed,
     as_whole,
     read_only,
 )
-from .._input.data import Names, read
+from .._input.data import read
 from .._input.labels import Level, as_levels
-from .basis import Basis, sum_of
-from .selection import Columns
+from .basis import Basis
 
 
-def _one_for_each(terms: list[Basis], columns: Columns) -> Basis:
-    if len(terms) == 1:
-        return terms[0]
-    return sum_of([term.on(columns.label(j)) for j, term in enumerate(terms)])
-
-
-class Linear(Basis):
+class Linear(Basis, kind="linear"):
     """The columns themselves, as one feature each. This is the default.
 
     Examples
@@ -37,13 +28,11 @@ class Linear(Basis):
     array([[2., 3.]])
     """
 
-    _kind = "linear"
-
     def __init__(self) -> None:
         self._set()
 
 
-class Constant(Basis):
+class Constant(Basis, kind="constant"):
     """One feature that is always 1. It turns the intercept off, and unlike that it is penalised.
 
     Examples
@@ -52,19 +41,11 @@ class Constant(Basis):
     array([[2., 3., 1.]])
     """
 
-    _kind = "constant"
-
     def __init__(self) -> None:
         self._set()
 
-    def _places(self, columns: Columns) -> list[int]:
-        return []
 
-    def _pinned(self, names: list[str]) -> Basis:
-        return self
-
-
-class Polynomial(Basis):
+class Polynomial(Basis, kind="polynomial"):
     """All products of the columns up to a total degree, in the order of scikit-learn's.
 
     On hard problems the powers are computed to about 32 digits, so a fit keeps more digits than one
@@ -87,14 +68,13 @@ class Polynomial(Basis):
     array([[2., 3., 4., 6., 9.]])
     """
 
-    _kind = "polynomial"
     degree: int
 
     def __init__(self, degree: int) -> None:
         self._set(degree=as_whole(degree, "degree"))
 
 
-class Gaussian(Basis):
+class Gaussian(Basis, kind="gaussian"):
     """A bump exp(−‖x − c‖² / (2·width²)) around each centre c. Values below 1e-150 are 0.
 
     How centres and widths are chosen from the data may change between releases. ``fit.basis`` holds
@@ -122,12 +102,10 @@ class Gaussian(Basis):
     array([[1.   , 0.607]])
     """
 
-    _kind = "gaussian"
-    centers: Any  # An array, or None.
-    width: Any
+    centers: Array | None
+    width: float | None
     n_centers: int | None = None
     seed: int = 0
-    _names: Names = None
 
     def __init__(
         self,
@@ -138,63 +116,25 @@ class Gaussian(Basis):
         seed: int = 0,
     ) -> None:
         width = None if width is None else as_float(width, "width")
-        if (centers is None) == (n_centers is None):
-            raise ValueError("Gaussian takes either centers or n_centers; give one of the two")
-        if centers is None:
-            count = as_whole(n_centers, "n_centers")
-            self._set(centers=None, width=width, n_centers=count, seed=as_seed(seed))
-            return
-        table = read(centers, "centers")
-        points = read_only(table.dense().astype(np.float64))
-        self._set(centers=points, width=width)
-        # The labels that pandas and polars make up for an array say nothing about its columns.
-        names = table.names or ()
-        if any(name.removeprefix("column_") != str(j) for j, name in enumerate(names)):
-            self.__dict__["_names"] = names
-
-    def _describe(self) -> dict[str, Any]:
-        return self._arguments | ({"names": list(self._names)} if self._names else {})
-
-    @classmethod
-    def _rebuild(cls, names: list[str] | None = None, **arguments: Any) -> Basis:
-        basis = cls(**arguments)
-        basis.__dict__["_names"] = None if names is None else tuple(names)
-        return basis
-
-    def _matched(self, columns: Columns) -> list[int] | None:
-        if not self._names or not columns.names or set(self._names).isdisjoint(columns.names):
-            return None
-        if missing := set(self._names).difference(columns.names):
-            raise ValueError(
-                f"the Gaussian centers have the column {min(missing)!r}, which the basis is not "
-                f"given; name the centers' columns as X's, or pass centers.to_numpy()"
-            )
-        positions = [columns.positions(name)[0] for name in self._names]
-        return None if positions == list(range(len(columns.names))) else positions
-
-    def _make(self, columns: Columns) -> _core.Basis:
-        if self.n_centers is not None:
-            return _core.Basis.gaussian_centers(self.n_centers, self.width, self.seed)
-        bound, positions = super()._make(columns), self._matched(columns)
-        return bound if positions is None else bound.on(positions)
-
-    def _learnt(self, columns: Columns, lessons: Iterator[_core.Lesson]) -> Basis:
-        lesson = next(lessons)
-        if self.centers is not None:
-            arguments: dict[str, Any] = dict(self._describe(), width=lesson.width)
-            return self if self.width else self._rebuild(**arguments)
-        return Gaussian(np.reshape(lesson.points, (-1, len(columns.places))), lesson.width)
-
-    def _places(self, columns: Columns) -> list[int]:
-        positions = self._matched(columns)
-        return (columns if positions is None else columns.subset(positions)).places
+        more: dict[str, Any] = {}
+        if n_centers is not None:
+            more = {"n_centers": as_whole(n_centers, "n_centers"), "seed": as_seed(seed)}
+        if centers is not None:
+            table = read(centers, "centers")
+            centers, names = read_only(table.dense().astype(np.float64)), table.names or ()
+            # The labels that pandas and polars make up for an array say nothing about its columns.
+            if any(name.removeprefix("column_") != str(j) for j, name in enumerate(names)):
+                more["names"] = names
+        self._set(centers=centers, width=width, **more)
 
     def _extent(self, position: int) -> tuple[float, float] | None:
+        if self.centers is None or self.width is None:
+            return None
         centers = self.centers.reshape(len(self.centers), -1)[:, position]
         return centers.min() - self.width, centers.max() + self.width
 
 
-class Sigmoid(Basis):
+class Sigmoid(Basis, kind="sigmoid"):
     """A smooth step 1 / (1 + exp(−(x − c) / width)) of one column, at each centre c.
 
     Parameters
@@ -215,7 +155,6 @@ class Sigmoid(Basis):
     array([[0.5  , 0.269]])
     """
 
-    _kind = "sigmoid"
     centers: Array
     width: float
 
@@ -226,7 +165,7 @@ class Sigmoid(Basis):
         return self.centers.min() - 3 * self.width, self.centers.max() + 3 * self.width
 
 
-class Fourier(Basis):
+class Fourier(Basis, kind="fourier"):
     """The sine and cosine of 2πkx / period of one column, in turns, for k = 1 … harmonics.
 
     Parameters
@@ -247,7 +186,6 @@ class Fourier(Basis):
     array([[0.5  , 0.866]])
     """
 
-    _kind = "fourier"
     period: float
     harmonics: int
 
@@ -258,7 +196,7 @@ class Fourier(Basis):
         return 0, self.period
 
 
-class BSpline(Basis):
+class BSpline(Basis, kind="bspline"):
     """B-splines of one column, whose sums are polynomial pieces that join smoothly at the knots.
 
     There are ``len(knots) + degree − 1`` features, which go on as lines outside the knots. They sum
@@ -286,40 +224,22 @@ class BSpline(Basis):
     array([[0.75, 0.25, 0.  ]])
     """
 
-    _kind = "bspline"
-    knots: Any  # An array, or how the data places them.
+    knots: Array | Literal["uniform", "quantile"]
     degree: int
     n_knots: int | None = None
 
     def __init__(self, knots: Any, degree: int = 3, *, n_knots: int | None = None) -> None:
-        degree = as_whole(degree, "degree")
-        if not isinstance(knots, str):
-            if n_knots is not None:
-                raise ValueError(f"n_knots is {n_knots} beside given knots; leave it out")
-            self._set(knots=read_only(as_floats(knots, "knots")), degree=degree)
-        elif knots not in ("uniform", "quantile") or n_knots is None:
-            raise ValueError(
-                f"knots is {knots!r} and n_knots is {n_knots}; give the knots, or 'uniform' or "
-                "'quantile' with their number"
-            )
-        else:
-            self._set(knots=knots, degree=degree, n_knots=as_whole(n_knots, "n_knots"))
-
-    def _make(self, columns: Columns) -> _core.Basis:
-        if self.n_knots is None:
-            return super()._make(columns)
-        return _core.Basis.bspline_knots(
-            getattr(_core.Knots, self.knots), self.n_knots, self.degree
+        self._set(
+            knots=knots if isinstance(knots, str) else read_only(as_floats(knots, "knots")),
+            degree=as_whole(degree, "degree"),
+            n_knots=None if n_knots is None else as_whole(n_knots, "n_knots"),
         )
 
-    def _learnt(self, columns: Columns, lessons: Iterator[_core.Lesson]) -> Basis:
-        return BSpline(next(lessons).points, self.degree)
-
     def _extent(self, position: int) -> tuple[float, float] | None:
-        return self.knots[0], self.knots[-1]
+        return None if isinstance(self.knots, str) else (self.knots[0], self.knots[-1])
 
 
-class Smooth(Basis):
+class Smooth(Basis, kind="smooth"):
     """A curve of unknown shape, whose smoothness `additive` chooses from the data.
 
     It is a P-spline: ``k`` B-splines on equal cells, with a penalty. The cells run from the least
@@ -351,12 +271,10 @@ class Smooth(Basis):
     array([1.])
     """
 
-    _kind = "smooth"
     k: int
     degree: int
     order: int
     period: float | None
-    _range: list[float] | None = None  # As the kernel learnt it.
 
     def __init__(
         self, k: int = 20, *, degree: int = 3, order: int = 2, period: float | None = None
@@ -368,38 +286,20 @@ class Smooth(Basis):
             period=None if period is None else as_float(period, "period"),
         )
 
-    def _describe(self) -> dict[str, Any]:
-        return self._arguments | {"learnt": self._range}
-
-    @classmethod
-    def _rebuild(cls, learnt: list[float] | None = None, **arguments: Any) -> Basis:
-        basis = cls(**arguments)
-        basis.__dict__["_range"] = learnt
-        return basis
-
-    def _make(self, columns: Columns) -> _core.Basis:
-        if self._range is None:
-            return super()._make(columns)
-        return _core.Basis.ranged_smooth(self.k, self.degree, self.order, self._range)
-
-    def _learnt(self, columns: Columns, lessons: Iterator[_core.Lesson]) -> Basis:
-        points = [next(lessons).points for _ in columns.places]
-        each = [self if self.period else self._rebuild(p, **self._arguments) for p in points]
-        return _one_for_each(each, columns)
-
     def _extent(self, position: int) -> tuple[float, float]:
-        origin, least, greatest = self._range or (0, 0, self.period or 0)
+        learnt = self._core.describe()["learnt"]
+        origin, least, greatest = (0, 0, self.period or 0) if learnt is None else learnt
         return origin + least, origin + greatest
 
-    def __repr__(self) -> str:
-        usual = {"k": self.k, "degree": 3, "order": 2, "period": None}
-        parts = [f"{name}={v!r}" for name, v in self._arguments.items() if v != usual[name]]
-        if self._range:
+    def _show_term(self, arguments: dict[str, Any]) -> list[str]:
+        usual = {"degree": 3, "order": 2, "period": None}
+        parts = [f"{name}={arguments[name]!r}" for name in usual if arguments[name] != usual[name]]
+        if arguments["learnt"] is not None:
             parts.append("<from {:.6g} to {:.6g}>".format(*self._extent(0)))
-        return f"Smooth({', '.join([str(self.k), *parts])})"
+        return [str(self.k), *parts]
 
 
-class Categorical(Basis):
+class Categorical(Basis, kind="categorical"):
     """An indicator for each level of a column, with names like ``city[Paris]``.
 
     The column may hold numbers, text or a category dtype. Levels are matched by value, and one that
@@ -429,10 +329,8 @@ class Categorical(Basis):
     (['a', 'b'], array([-1.5,  1.5]))
     """
 
-    _kind = "categorical"
-    _reads_labels = True
     drop_first: bool
-    unseen: str
+    unseen: Literal["raise", "zero"]
 
     def __init__(
         self,
@@ -441,8 +339,6 @@ class Categorical(Basis):
         drop_first: bool = False,
         unseen: Literal["raise", "zero"] = "raise",
     ) -> None:
-        if unseen not in ("raise", "zero"):
-            raise ValueError(f"unseen is {unseen!r}; choose 'raise' or 'zero'")
         if levels is not None:
             if isinstance(levels, str) or not np.iterable(levels):
                 raise TypeError(f"levels is {levels!r}; give a list, and place a basis with .on")
@@ -450,34 +346,23 @@ class Categorical(Basis):
             if not levels or any(level is None for level in levels):
                 raise ValueError(f"levels is {levels!r:.60}; give at least one, and no None")
             levels = as_levels(levels)
-        self._set(levels=levels, drop_first=as_flag(drop_first, "drop_first"), unseen=unseen)
+        self._set(levels=levels, drop_first=as_flag(drop_first, "drop_first"), unseen=str(unseen))
 
     @property
     def levels(self) -> list[Level] | None:
         """The levels, or None if they are left to the data."""
-        levels: list[Level] | None = self._arguments["levels"]
+        levels: list[Level] | None = self.__dict__["levels"]
         return levels and levels.copy()
 
-    def _make(self, columns: Columns) -> _core.Basis:
-        unseen = _core.Unseen.zero if self.unseen == "zero" else _core.Unseen.refuse
-        return _core.Basis.categorical(self.levels or [], self.drop_first, unseen)
-
-    def _learnt(self, columns: Columns, lessons: Iterator[_core.Lesson]) -> Basis:
-        each = [
-            self._rebuild(**dict(self._arguments, levels=next(lessons).levels))
-            for _ in columns.places
-        ]
-        return _one_for_each(each, columns)
-
-    def __repr__(self) -> str:
+    def _show_term(self, arguments: dict[str, Any]) -> list[str]:
         parts = []
         if levels := self.levels:
             parts.append(repr(levels) if len(levels) <= 6 else f"<{len(levels)} levels>")
         parts += ["drop_first=True"] * self.drop_first + ["unseen='zero'"] * (self.unseen == "zero")
-        return f"Categorical({', '.join(parts)})"
+        return parts
 
 
-class Custom(Basis):
+class Custom(Basis, kind="custom"):
     """Features that a Python function of your own computes.
 
     Parameters
@@ -501,7 +386,6 @@ class Custom(Basis):
            [3.]])
     """
 
-    _kind = "custom"
     function: Callable[[Array], Any]
     name: str
 
@@ -509,12 +393,3 @@ class Custom(Basis):
         if not callable(function):
             raise TypeError(f"function is {function!r}; give a callable")
         self._set(function=function, name=str(name))
-
-    def _make(self, columns: Columns) -> _core.Basis:
-        function, role = self.function, f"the result of the custom basis {self.name!r}"
-
-        def features(rows: Array) -> Any:
-            values = as_matrix(function(rows), role)
-            return np.ascontiguousarray(values[:, None] if values.ndim == 1 else values, np.float64)
-
-        return _core.Basis.custom(features, self.name)

@@ -14,15 +14,16 @@ from .._input.call import is_name, read_call, separate
 from .._input.data import read, require_aligned
 from .._input.options import Missing, Precision, Progress
 from .._input.robust import Clustered, NeweyWest, factors_of, read_inference
-from .._results.fits import Context, Fit
+from .._results.fits import Fit
 from .._results.gaussian import AdditiveFit, Posterior
 from .._results.least_squares import LeastSquaresFit
 from .._results.penalised import RidgeCVFit, RidgeFit
+from .._results.result import Context
 
 F = TypeVar("F", bound=Fit)
 
 _FLOAT64 = np.dtype(np.float64)
-_PLAIN = {ndim: Context(None, None, None, ndim == 1, False) for ndim in (1, 2)}
+_PLAIN = {ndim: Context(None, ndim == 1) for ndim in (1, 2)}
 
 
 def estimate(
@@ -56,10 +57,9 @@ def estimate(
     ):
         options = None
     else:
-        (X, names, _), y, weights, basis, library = read_call(X, y, weights, basis, missing)
+        (X, *_), y, weights, basis, library = read_call(X, y, weights, basis, missing)
         y, target_names, flat = read(y, "y", gaps=missing == "drop")
         options = _options.options(
-            names,
             basis,
             intercept,
             weights,
@@ -71,8 +71,7 @@ def estimate(
             inference,
             bounds,
         )
-        known["bounded"] = _options.is_bounded(options)
-        context = Context(basis, names, target_names, flat, False, library, **known)
+        context = Context(target_names, flat, False, library, **known)
     return result._of(kernel(X, y, *arguments, options), context)._checked()
 
 
@@ -167,7 +166,7 @@ def least_squares(
         return estimate(LeastSquaresFit, _core.least_squares, X, y, (), *common, None, bounds)
     (frame, y, weights), factors = separate(X, y, weights), factors_of(absorb)
     inference = read_inference(frame, X, errors, factors, missing == "drop")
-    known: dict[str, Any] = {"factors": tuple(name for name, _ in factors), "lags": inference.lags}
+    known: dict[str, Any] = {"factors": tuple(name for name, _ in factors)}
     common = (*common[:2], weights, *common[3:])
     return estimate(
         LeastSquaresFit, _core.least_squares, frame, y, (), *common, inference, bounds, **known
@@ -320,8 +319,8 @@ def read_search(X: Any, y: Any, lams: Any, cv: Any, per_target: bool) -> _option
 
 def held_out_residuals(X: Any, y: Array, lams: list[float], **common: Any) -> Array:
     """Return each row's leave-one-out residuals, shape (N, K, L). A row of weight 0 has NaN."""
-    (inputs, names, _), *_, common["basis"], _ = read_call(X, y, None, common.get("basis"))
-    residuals = _core.held_out_residuals(inputs, y, lams, _options.options(names, **common))
+    (inputs, *_), *_, common["basis"], _ = read_call(X, y, None, common.get("basis"))
+    residuals = _core.held_out_residuals(inputs, y, lams, _options.options(**common))
     return residuals.reshape(len(y), -1, len(lams))
 
 
@@ -494,11 +493,11 @@ def gram(
     array([[10., 14.],
            [14., 20.]])
     """
-    (inputs, names, _), _, weights, basis, _ = read_call(X, None, weights, basis, missing)
+    (inputs, *_), _, weights, basis, _ = read_call(X, None, weights, basis, missing)
     return _core.gram(
         inputs,
         _options.options(
-            names, basis, weights=weights, threads=threads, progress=progress, missing=missing
+            basis, weights=weights, threads=threads, progress=progress, missing=missing
         ),
     )
 

@@ -13,8 +13,8 @@ from .._input.call import column_of, read_call, read_keys, separate
 from .._input.data import read, require_aligned
 from .._input.options import Missing, Precision, Progress
 from .._input.times import read_times
-from .._results.fits import Context
-from .._results.many import GroupedFits, Labels, RollingFits
+from .._results.many import GroupedFits, RollingFits
+from .._results.result import Context
 from .._results.tables import library_of
 from .linear import least_squares
 
@@ -31,10 +31,10 @@ class _Window(NamedTuple):
 def _read(
     X: Any, y: Any, weights: Any, basis: Basis | None, **common: Any
 ) -> tuple[Any, Any, Any, Context]:
-    (inputs, names, _), y, weights, basis, _ = read_call(X, y, weights, basis, common["missing"])
+    (inputs, *_), y, weights, basis, _ = read_call(X, y, weights, basis, common["missing"])
     targets, target_names, flat = read(y, "y", gaps=common["missing"] == "drop")
-    options = _options.options(names, basis, weights=weights, **common)
-    return inputs, targets, options, Context(basis, names, target_names, flat, False, library_of(X))
+    options = _options.options(basis, weights=weights, **common)
+    return inputs, targets, options, Context(target_names, flat, False, library_of(X))
 
 
 @parameters_from(least_squares)
@@ -137,8 +137,8 @@ def rolling(
     core = _core.rolling(
         inputs, targets, shape, as_float(lam, "lam"), as_flag(stderr, "stderr"), options
     )
-    labels = Labels(index if context.library == "pandas" else None)
-    return RollingFits._of(core, context, labels)._checked()
+    index = index if context.library == "pandas" else None
+    return RollingFits._of(core, context._replace(index=index))._checked()
 
 
 def _keys_at(keys: Any, rows: Any) -> Any:
@@ -213,6 +213,5 @@ def grouped(
     core = _core.grouped(
         inputs, targets, keys, as_float(lam, "lam"), as_flag(stderr, "stderr"), options
     )
-    name = by if isinstance(by, str) else None
-    labels = Labels(_keys_at(column, core.first_rows), name or "key", name)
-    return GroupedFits._of(core, context, labels)._checked()
+    index, name = _keys_at(column, core.first_rows()), by if isinstance(by, str) else None
+    return GroupedFits._of(core, context._replace(index=index, by=name))._checked()

@@ -1,6 +1,7 @@
 """Turns what people pass into arrays and numbers that the kernel reads in place."""
 
 import numbers
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -94,6 +95,16 @@ def as_matrix(value: Any, name: str) -> NDArray[Any]:
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} has shape {array.shape}; give a 1-D or 2-D array")
     return array
+
+
+def checked_features(function: Callable[[Array], Any], name: str) -> Callable[[Array], Array]:
+    """The function of a custom basis, as the kernel calls it."""
+
+    def features(rows: Array) -> Array:
+        values = as_matrix(function(rows), f"the result of the custom basis {name!r}")
+        return np.ascontiguousarray(values[:, None] if values.ndim == 1 else values, np.float64)
+
+    return features
 
 
 def as_floats(value: Any, name: str) -> list[float]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._basis.basis import Basis, check_basis, reads_of, sum_of
+from .._basis.basis import Basis, check_basis, reads_of, wrap
 from .._basis.terms import Categorical, Linear
 from .._results.tables import library_of
 from .data import Table, read, require_aligned
@@ -85,7 +85,7 @@ def _default_basis(frame: Any) -> Basis | None:
     for category, run in itertools.groupby(free, frame.categories.__contains__):
         names = list(run)
         parts += [Categorical().on(n) for n in names] if category else [Linear().on(names)]
-    return sum_of(parts)
+    return sum(parts[1:], parts[0])
 
 
 def read_call(X: Any, y: Any, weights: Any, basis: Basis | None, missing: str = "raise") -> Call:
@@ -97,9 +97,9 @@ def read_call(X: Any, y: Any, weights: Any, basis: Basis | None, missing: str = 
         free = [name for name in X.names if name not in taken]
         if not free and basis is None:
             raise ValueError(f"X has only the columns {sorted(taken)}; give it a feature too")
-        basis = (basis or Linear())._pinned(free)
+        basis = wrap((basis or Linear())._core.pinned(free))
         # The fit then knows X without those columns, so it can predict from an array of the others.
-        if free and not basis._counts_columns():
+        if free and not basis._core.counts_columns():
             used = set(basis._reads(X.names, len(X.names)))
             wanted = [name for j, name in enumerate(X.names) if j in used or name not in taken]
     return Call(

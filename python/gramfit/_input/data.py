@@ -31,7 +31,7 @@ class Table(NamedTuple):
             whole = (
                 self.data
                 if isinstance(self.data, np.ndarray)
-                else _core.Basis.linear().evaluate(self.data)
+                else _core.Basis({"kind": "linear"}).evaluate(self.data)
             )
             whole = whole[:, None] if whole.ndim == 1 else whole
             values = whole if used is None else whole[:, used]
@@ -118,7 +118,7 @@ def _read_frame(
         columns[j], dictionary = frame.labels(positions[names[j]], role)
         if dictionary is not None:
             dictionaries[j] = dictionary
-    return Table((names, columns, dictionaries), shown, frame.flat)
+    return Table((shown or (), columns, dictionaries), shown, frame.flat)
 
 
 def _column(cells: Any, role: str, gaps: bool) -> list[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _core
 from .._basis.basis import Basis, check_basis
 from .arrays import as_flag, as_float, as_floats, as_matrix, as_threads, as_whole
-from .data import Names, read
+from .data import read
 
 Precision: TypeAlias = Literal["auto", "double", "extended"]
 Missing: TypeAlias = Literal["raise", "drop"]
@@ -49,7 +49,6 @@ class Prior(NamedTuple):
 
 
 def options(
-    names: Names = None,
     basis: Basis | None = None,
     intercept: bool | None = None,
     weights: Any = None,
@@ -73,7 +72,7 @@ def options(
         raise TypeError(f"progress is {progress!r}; give None, False or a function of one number")
     basis = check_basis(basis)
     return Options(
-        basis=None if basis is None else basis._bind(names),
+        basis=None if basis is None else basis._core,
         intercept=None if intercept is None else as_flag(intercept, "intercept"),
         weights=None if weights is None else read(weights, "weights", gaps=missing == "drop").data,
         precision=_PRECISIONS[precision],
@@ -84,10 +83,6 @@ def options(
         inference=inference,
         bounds=_limits(bounds),
     )
-
-
-def is_bounded(given: Options | None) -> bool:
-    return given is not None and any(given.bounds)
 
 
 def _limits(bounds: Any) -> tuple[list[float], list[float]]:

@@ -7,9 +7,6 @@ from .arrays import as_whole
 from .call import read_keys
 from .data import require_aligned
 
-# In the order of the kernel's enumeration.
-KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "clustered", "Newey-West")
-
 
 @dataclass(frozen=True, eq=False)
 class Clustered:
@@ -67,7 +64,7 @@ class NeweyWest:
 class Inference(NamedTuple):
     """What the kernel reads."""
 
-    errors: int
+    errors: str
     lags: int
     clusters: list[Any]
     absorb: list[Any]
@@ -105,7 +102,7 @@ def read_inference(
         kind, clusters = "clustered", [errors.a] if errors.b is None else [errors.a, errors.b]
     elif isinstance(errors, NeweyWest):
         kind, lags = "Newey-West", int(errors.lags)
-    elif isinstance(errors, str) and errors in KINDS[:5]:
+    elif isinstance(errors, str) and errors in ("classical", "HC0", "HC1", "HC2", "HC3"):
         kind = errors
     else:
         raise ValueError(
@@ -118,7 +115,7 @@ def read_inference(
         return read_keys(X, column, gaps, role)
 
     return Inference(
-        KINDS.index(kind),
+        kind,
         lags,
         [keys(c, "clusters") for c in clusters],
         [keys(f, "absorb") for _, f in factors],

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .._basis.basis import Basis, describe, rebuild
 from .system import replacing
 from .versions import FORMAT_VERSION, require_known
 
@@ -20,17 +19,32 @@ T = TypeVar("T")
 _FORMAT = "gramfit.Moments"
 
 
-def write(
-    path: str | os.PathLike[str], basis: Basis, header: dict[str, Any], fields: dict[str, Any]
-) -> None:
-    def refuse_function(_: object) -> None:
-        raise ValueError(
-            f"the basis {basis!r} holds a Custom function, which a file cannot; pickle it instead"
-        )
+# These are kept as JSON, and all else as arrays.
+_HEADER = (
+    "basis",
+    "precision",
+    "names",
+    "target_names",
+    "flat",
+    "default_basis",
+    "dropped",
+    "seen",
+)
 
-    text = json.dumps(header | {"basis": describe(basis)}, default=refuse_function)
+
+def _listed(value: Any) -> Any:
+    if callable(value):
+        raise ValueError(
+            "the basis holds a Custom function, which a file cannot; pickle it instead"
+        )
+    return value.tolist()
+
+
+def write(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
+    text = json.dumps({name: state[name] for name in _HEADER}, default=_listed)
+    arrays = {name: value for name, value in state.items() if name not in _HEADER}
     with replacing(path) as file:
-        np.savez(file, format=_FORMAT, version=FORMAT_VERSION, header=text, **fields)
+        np.savez(file, format=_FORMAT, version=FORMAT_VERSION, header=text, **arrays)
 
 
 def _member(archive: zipfile.ZipFile, name: str, file_size: int) -> NDArray[Any]:
@@ -46,9 +60,7 @@ def _member(archive: zipfile.ZipFile, name: str, file_size: int) -> NDArray[Any]
     return np.frombuffer(stream.read(), dtype).reshape(shape, order="F" if fortran else "C")
 
 
-def read_file(
-    path: str | os.PathLike[str], restore: Callable[[int, Basis, dict[str, Any], dict[str, Any]], T]
-) -> T:
+def read_file(path: str | os.PathLike[str], restore: Callable[[dict[str, Any]], T]) -> T:
     foreign = ValueError(f"{path} is not a gramfit Moments file; give one that Moments.save wrote")
     with Path(path).open("rb") as file:
         if not b"PK\x03\x04".startswith(file.read(4)):
@@ -65,7 +77,7 @@ def read_file(
                 fields = {name: _member(archive, name, size) for name in names}
             header = json.loads(fields["header"].item())
             plain = {name: v if v.ndim == 2 else v.tolist() for name, v in fields.items()}
-            return restore(version, rebuild(header["basis"]), header, plain)
+            return restore(plain | header)
         except Exception as error:  # Damaged bytes can trip any of the parsers in any way.
             if error is foreign or version > FORMAT_VERSION:
                 raise

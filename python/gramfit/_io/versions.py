@@ -1,10 +1,9 @@
 """The version of everything that users store: Moments files, and pickles of any kind.
 
-A change to a stored layout raises it, adds a migration, and adds fixtures of the new version.
-Pickles name the modules' ``_unpickle`` functions, so those keep their names and arguments.
+A change to a stored layout raises it, adds a migration to `earlier`, and adds fixtures.
 """
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def require_known(version: int, what: str) -> None:

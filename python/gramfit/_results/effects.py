@@ -1,7 +1,7 @@
 """The terms of a fit, one at a time."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 from .. import _core
 from .._input.arrays import Array, PerTarget, as_threads
@@ -27,8 +27,20 @@ class Term:
 
     name: str
     columns: slice = field(hash=False)
-    _fit: Any = field(repr=False, compare=False)
-    _index: int = field(repr=False)
+
+    @classmethod
+    def _of(cls, fit: Any, index: int) -> Self:
+        summand = fit._summands[index]
+        term = cls(summand.name, slice(summand.first, summand.first + summand.count))
+        term.__dict__.update(_fit=fit, _index=index)
+        return term
+
+    if TYPE_CHECKING:  # Not as fields, which would show in help().
+
+        @property
+        def _fit(self) -> Any: ...
+        @property
+        def _index(self) -> int: ...
 
     @property
     def _summand(self) -> _core.Summand:
@@ -37,7 +49,7 @@ class Term:
 
     def _call(self, method: Any, X: Any, threads: int | None) -> Array:
         values = method(
-            self._index, self._fit._inputs(X, set(self._summand.inputs)), as_threads(threads)
+            self._index, self._fit._table(X, set(self._summand.inputs)).data, as_threads(threads)
         )
         result: Array = self._fit._rows(values)
         return result

@@ -1,10 +1,10 @@
 """Fits whose coefficients have a distribution: what they share, and the Bayesian ones."""
 
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from .. import _core
 from .._input.arrays import (
     Array,
     PerTarget,
@@ -16,23 +16,14 @@ from .._input.arrays import (
     read_only,
 )
 from .._warnings import warn_of_dependence, warn_of_derived, warn_of_rss, warn_of_terms
-from .effects import AdditiveTerm, Term, UncertainTerm
-from .fits import Fit, once
+from .effects import AdditiveTerm
+from .fits import Fit
+from .result import once
 from .summary import Summary, summarise_additive
 
 
 class GaussianFit(Fit):
-    _stored: ClassVar[tuple[str, ...]] = (
-        *Fit._stored,
-        *("noise_var", "root", "deviation", "mean_offset", "total_weight", "intercept_defined"),
-        *("map", "spanned", "prior_scale", "prior_deviation"),
-        *("along_root_high", "along_root_low", "intercept_along_root"),
-        *("along_null", "null_tolerance", "null_count", "whitened", "unseen_deviation"),
-        *("own_deviation", "bounded"),
-    )
-
-    _term_type: ClassVar[type[Term]] = UncertainTerm
-    _derived: ClassVar[str] = "the standard errors and bands"
+    _derived = "the standard errors and bands"
 
     def _checked(self) -> Self:
         if not warn_of_rss(self._core, self._context.streamed):
@@ -74,9 +65,6 @@ class GaussianFit(Fit):
     def _estimates(self) -> dict[str, tuple[Any, Any]]:
         return super()._estimates() | {"stderr": (self.intercept_stderr, self.stderr)}
 
-    def _require_bands(self) -> None:
-        """Raise if the fit has none."""
-
     def predict_std(self, X: Any, *, noise: bool = True, threads: int | None = None) -> Array:
         """Return the standard deviation of the prediction at each row.
 
@@ -100,9 +88,8 @@ class GaussianFit(Fit):
         ValueError
             If the fit has bounds or absorbed effects, or X does not suit it.
         """
-        self._require_bands()
         settings = as_flag(noise, "noise"), as_threads(threads)
-        return self._rows(self._core.predict_std(self._inputs(X), *settings))
+        return self._rows(self._core.predict_std(self._table(X).data, *settings))
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, noise: bool = True, threads: int | None = None
@@ -130,9 +117,8 @@ class GaussianFit(Fit):
         ValueError
             If the fit has bounds or absorbed effects, or X does not suit it.
         """
-        self._require_bands()
         settings = as_float(level, "level"), as_flag(noise, "noise"), as_threads(threads)
-        lower, upper = self._core.predict_interval(self._inputs(X), *settings)
+        lower, upper = self._core.predict_interval(self._table(X).data, *settings)
         return self._rows(lower), self._rows(upper)
 
 
@@ -173,9 +159,6 @@ class Posterior(_BayesianFit):
     (2.0, array([1.155]))
     """
 
-    _core_type = _core.Posterior
-    _stored = (*GaussianFit._stored, "prior_var", "lam", "log_evidence")
-
     @property
     def prior_var(self) -> PerTarget:
         """The prior's variance σ_w². It is 0 if the evidence finds no signal."""
@@ -201,28 +184,17 @@ class AdditiveFit(_BayesianFit):
     (array([0.25]), 2.78)
     """
 
-    _core_type = _core.AdditiveFit
-    _term_type = AdditiveTerm
-    _stored = (
-        *GaussianFit._stored,
-        *(
-            "lams",
-            "variances",
-            "edf",
-            "term_edf",
-            "log_evidence",
-            "count",
-            "converged",
-            "confounded",
-        ),
-    )
+    @property
+    def terms(self) -> Sequence[AdditiveTerm]:
+        """An `AdditiveTerm` for each summand of the basis, in order."""
+        return self._terms(AdditiveTerm)
 
     def _checked(self) -> Self:
         warn_of_terms(self._core, self._summands)
         return super()._checked()
 
     def _warn_of_dependence(self) -> None:
-        dependent = set(self._core.dependent)
+        dependent = set(self._core.report.dependent)
         holders = [
             t.name
             for t in self._summands

@@ -9,10 +9,11 @@ from .._input import options as _options
 from .._input.arrays import Array, PerTarget, as_float, as_floats, as_matrix, read_only
 from .._input.call import is_name, separate
 from .._input.data import read, require_aligned
-from .._input.robust import KINDS, Inference, factors_of, read_inference
+from .._input.robust import Inference, factors_of, read_inference
 from .._warnings import listing, warn_of_sandwich
-from .fits import Fit, once
+from .fits import Fit
 from .gaussian import GaussianFit
+from .result import once
 from .summary import Summary, summarise, summarise_fit
 
 
@@ -72,17 +73,6 @@ class LeastSquaresFit(GaussianFit):
     >>> fit.stderr.round(3), fit.df_resid
     (array([0.265]), 2.0)
     """
-
-    _core_type = _core.LeastSquaresFit
-    _stored = (
-        *GaussianFit._stored,
-        *("count", "df_resid", "noise_var_ml", "r2", "log_likelihood", "aic", "bic"),
-        *("errors", "cluster_counts", "unit_leverages", "repaired", "within_r2", "absorbed_df"),
-        *("classical_root", "whitening_high", "whitening_low", "constant"),
-    )
-
-    def _fields(self) -> dict[str, Any]:
-        return super()._fields() | {"effects": [(f.levels, f.effects) for f in self._core.absorbed]}
 
     def _checked(self) -> Self:
         warn_of_sandwich(self._core)
@@ -236,7 +226,9 @@ class LeastSquaresFit(GaussianFit):
         factors = [(name, name) for name in names] if absorb is None else factors_of(absorb)
         if set(dict(factors)) == set(names):
             factors = [(name, dict(factors)[name]) for name in names]
-        return frame, read_inference(frame, X, "classical", factors, self._core.drops_missing)
+        return frame, read_inference(
+            frame, X, "classical", factors, self._core.predictor.drops_missing
+        )
 
     def predict(self, X: Any, *, threads: int | None = None, absorb: Any = None) -> Array:
         """Return the predictions at new rows, with any absorbed effects.
@@ -263,14 +255,7 @@ class LeastSquaresFit(GaussianFit):
             return super().predict(X, threads=threads)
         frame, inference = self._with_factors(X, absorb)
         settings = _options.options(threads=threads, inference=inference)
-        return self._rows(self._core.predict_with_effects(self._inputs(frame), settings))
-
-    def _require_bands(self) -> None:
-        if self._context.factors:
-            raise ValueError(
-                "bands need the uncertainty of the absorbed effects, which is not kept; put the "
-                "factor in the basis as a Categorical, or use a term's effect_std"
-            )
+        return self._rows(self._core.predict_with_effects(self._table(frame).data, settings))
 
     def diagnostics(
         self, X: Any, y: Any, weights: Any = None, *, absorb: Any = None
@@ -296,15 +281,17 @@ class LeastSquaresFit(GaussianFit):
         frame, inference = self._with_factors(X, absorb)
         require_aligned(X, y=y, weights=weights)
         frame, y, weights = separate(frame, y, weights)
-        gaps = self._core.drops_missing
+        gaps = self._core.predictor.drops_missing
         settings = _options.options(
             weights=weights, missing="drop" if gaps else "raise", inference=inference
         )
-        each = self._core.diagnostics(self._inputs(frame), read(y, "y", gaps=gaps).data, settings)
+        each = self._core.diagnostics(
+            self._table(frame).data, read(y, "y", gaps=gaps).data, settings
+        )
         return Diagnostics(*map(self._rows, each))
 
     def _estimates(self) -> dict[str, tuple[Any, Any]]:
-        if self._context.bounded:
+        if not self._core.has_covariance():
             return Fit._estimates(self)
         table = super()._estimates()
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -335,9 +322,9 @@ class LeastSquaresFit(GaussianFit):
 
     def summary(self) -> Summary:
         """Return the table of coefficients and statistics: text, which a notebook shows as HTML."""
-        if self._context.bounded:
+        if not self._core.has_covariance():
             return summarise_fit(self)
-        return summarise(self, KINDS[self._core.errors])
+        return summarise(self)
 
     def _headline(self) -> dict[str, Any]:
         return {"r2": self.r2, "noise_var": self.noise_var}

@@ -1,32 +1,18 @@
 """The results of many small fits."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from .. import _core
-from .._basis.basis import Basis
-from .._basis.selection import Columns
-from .._basis.terms import Linear
 from .._input.arrays import Array, as_threads, as_whole
 from .._input.call import read_keys
-from .._input.data import read
-from .._io.versions import FORMAT_VERSION, require_known
 from .._warnings import warn_of_many, warn_of_worst
-from .fits import Context, once
+from .result import Result, once
 from .summary import Summary, summarise_many
 from .tables import make_frame, with_targets
 
 
-class Labels(NamedTuple):
-    """What `ManyFits.to_frame` labels the fits with."""
-
-    index: Any = None  # A pandas index of the rows, or the groups' keys.
-    name: str | None = None  # What the keys are called in a frame.
-    column: str | None = None  # The column of X that they came from.
-
-
-class ManyFits:
+class ManyFits(Result):
     """What the results of `rolling` and `grouped` share: G fits of the same M features.
 
     They are immutable and picklable, and keep none of the data. Shapes are given for a 1-D ``y``,
@@ -40,30 +26,10 @@ class ManyFits:
     (array([1, 2, 2, 2]), (4, 1))
     """
 
-    _core_type: ClassVar[type[Any]]
-    _stored: ClassVar[tuple[str, ...]] = (
-        *("coef", "intercept", "intercept_low", "count", "rss", "r2"),
-        *("standard_error", "intercept_standard_error", "n_dependent", "inputs", "widths"),
-        *("precision", "error", "rss_error", "derived_error"),
-        *("has_intercept", "drops_missing", "thread_limit"),
-    )
-    _core: Any
-    _context: Context
-    _labels: Labels
-
-    def __init__(self) -> None:
-        raise TypeError("these fits come from gf.rolling and gf.grouped")
-
-    @classmethod
-    def _of(cls, core: _core.ManyFits, context: Context, labels: Labels) -> Self:
-        fits = object.__new__(cls)
-        fits.__dict__.update(_core=core, _context=context, _labels=labels)
-        return fits
-
     def _checked(self) -> Self:
         warn_of_many(self._core)
         if self.stderr is not None:
-            warn_of_worst(self._core.rss_error, "the standard errors", self._core)
+            warn_of_worst(self._core, "rss_", "the standard errors")
         return self
 
     def _present(self, values: Array, by_feature: bool = False) -> Array:
@@ -74,12 +40,8 @@ class ManyFits:
         values.flags.writeable = False
         return values
 
-    def _inputs(self, X: Any) -> Any:
-        reads = (self._context.basis or Linear())._reads
-        return read(X, "X", self._context.names, reads=reads, gaps=self._core.drops_missing).data
-
     def _predictions(self, values: Array) -> Array:
-        warn_of_worst(self._core.derived_error, "the predictions", self._core)
+        warn_of_worst(self._core, "derived_", "the predictions")
         return values[:, 0] if self._context.flat else values
 
     @property
@@ -101,7 +63,7 @@ class ManyFits:
     @property
     def rss(self) -> Array:
         """The sums of squared residuals, each times its row weight, shape (G,)."""
-        warn_of_worst(self._core.rss_error, "rss", self._core)
+        warn_of_worst(self._core, "rss_", "rss")
         return self._present(self._core.rss)
 
     @property
@@ -126,19 +88,6 @@ class ManyFits:
         """The key of each group, shape (G,). It is None for rolling fits, which follow the rows."""
         return None
 
-    @property
-    def feature_names(self) -> list[str]:
-        """A name for each of the M coefficients."""
-        names: list[str] = self._core.feature_names(self._context.names or ())
-        return names
-
-    @property
-    @once
-    def basis(self) -> Basis:
-        """The basis, with all that it learnt from the data filled in."""
-        columns = Columns(self._context.names, range(self._core.inputs))
-        return (self._context.basis or Linear())._learnt(columns, iter(self._core.basis.lessons()))
-
     def _columns(self) -> list[tuple[str, Any]]:
         """Each has a value for each target of each fit."""
         core, names = self._core, self.feature_names
@@ -146,7 +95,7 @@ class ManyFits:
 
         def estimates(intercepts: Array, values: Array, suffix: str) -> list[tuple[str, Any]]:
             own = values.reshape(fits, len(names), targets).transpose(1, 0, 2)
-            listed = [("intercept", intercepts)] * core.has_intercept + list(
+            listed = [("intercept", intercepts)] * core.predictor.has_intercept + list(
                 zip(names, own, strict=True)
             )
             return [(name + suffix, column.flatten()) for name, column in listed]
@@ -163,7 +112,7 @@ class ManyFits:
         It is the caller's kind of frame, or for arrays one of pandas. In pandas the index is that
         of the rows, or the groups' keys. In the other libraries the keys are the first column.
         """
-        index, name, _ = self._labels
+        index, name = self._context.index, None if self.keys is None else self._context.by or "key"
         fits, targets = self._core.intercept.shape
         each = np.repeat(np.arange(fits), targets)
         return make_frame(
@@ -179,20 +128,6 @@ class ManyFits:
         more = "" if self._context.flat else f", targets={targets}"
         return f"{type(self).__name__}(fits={fits}, features={self.coef.shape[1]}{more})"
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError(f"fits cannot be changed, so {name} cannot be set")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        fields = {name: getattr(self._core, name) for name in self._stored}
-        known = self._context._replace(basis=self._context.basis and self.basis)._asdict()
-        return _unpickle, (
-            FORMAT_VERSION,
-            type(self).__name__,
-            known,
-            self._labels._asdict(),
-            fields,
-        )
-
 
 class RollingFits(ManyFits):
     """The result of `rolling`: one fit for each row.
@@ -203,9 +138,6 @@ class RollingFits(ManyFits):
     >>> gf.rolling(x, [0.0, 1.0, 4.0, 9.0], 2).predict(x, lag=1)
     array([nan, nan,  2.,  7.])
     """
-
-    _core_type = _core.RollingFits
-    _stored = (*ManyFits._stored, "previous")
 
     def predict(self, X: Any, *, lag: int = 0, threads: int | None = None) -> Array:
         """Return a prediction for each of the rows that were fitted.
@@ -229,7 +161,7 @@ class RollingFits(ManyFits):
         ValueError
             If X has another number of rows, or ``lag`` is negative.
         """
-        values = self._core.predict(self._inputs(X), as_whole(lag, "lag"), as_threads(threads))
+        values = self._core.predict(self._table(X).data, as_whole(lag, "lag"), as_threads(threads))
         return self._predictions(values)
 
 
@@ -243,13 +175,10 @@ class GroupedFits(ManyFits):
     array([3., 5.])
     """
 
-    _core_type = _core.GroupedFits
-    _stored = (*ManyFits._stored, "keys")
-
     @property
     def keys(self) -> Any:
         """The key of each group, shape (G,), in the order that `Categorical` would give them."""
-        keys = self._labels.index.view()
+        keys = self._context.index.view()
         keys.flags.writeable = False
         return keys
 
@@ -274,20 +203,7 @@ class GroupedFits(ManyFits):
         ValueError
             If a key is not one of ``keys``, a column is missing, or a value is not finite.
         """
-        if (by := self._labels.column if by is None else by) is None:
+        if (by := self._context.by if by is None else by) is None:
             raise TypeError("by is missing; give each row's key, or the name of their column")
-        keys = read_keys(X, by, self._core.drops_missing)
-        return self._predictions(self._core.predict(self._inputs(X), keys, as_threads(threads)))
-
-
-def _unpickle(
-    version: int, kind: str, known: dict[str, Any], labels: dict[str, Any], fields: dict[str, Any]
-) -> ManyFits:
-    require_known(version, "the pickled fits")
-    cls = RollingFits if kind == "RollingFits" else GroupedFits
-    core, context = cls._core_type(), Context(**known)
-    for name, value in fields.items():
-        setattr(core, name, value)
-    if context.basis is not None:
-        core.basis = context.basis._bind(context.names)
-    return cls._of(core, context, Labels(**labels))
+        keys = read_keys(X, by, self._core.predictor.drops_missing)
+        return self._predictions(self._core.predict(self._table(X).data, keys, as_threads(threads)))

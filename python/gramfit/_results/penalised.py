@@ -1,13 +1,13 @@
 """The results of ridge and the lasso."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
-from .. import _core
 from .._input.arrays import Array, PerTarget, read_only
 from .._warnings import warn, warn_of_derived, warn_of_rss
-from .fits import Fit, once
+from .fits import Fit
+from .result import once
 
 
 class PenalisedFit(Fit):
@@ -54,9 +54,6 @@ class ValidatedFit(PenalisedFit):
     def _path_fields(self) -> dict[str, Array]:
         return {"path": self._core.path, "intercept_path": self._core.intercept_path}
 
-    def _fields(self) -> dict[str, Any]:
-        return super()._fields() | self._path_fields()
-
     @property
     @once
     def path(self) -> Array:
@@ -82,9 +79,6 @@ class RidgeFit(PenalisedFit):
     RidgeFit(features=1, lam=2)
     """
 
-    _core_type: ClassVar[type[Any]] = _core.RidgeFit
-    _stored: ClassVar[tuple[str, ...]] = (*Fit._stored, "lam")
-
 
 class RidgeCVFit(ValidatedFit, RidgeFit):
     """The result of `ridge_cv`: the fit at the best λ, and all L candidates.
@@ -97,9 +91,6 @@ class RidgeCVFit(ValidatedFit, RidgeFit):
     >>> fit.effective_df.round(2)
     array([3. , 3. , 1.1])
     """
-
-    _core_type = _core.RidgeCVFit
-    _stored = (*RidgeFit._stored, "lams", "scores", "path", "intercept_path", "effective_df")
 
     @once
     def _path_fields(self) -> dict[str, Array]:
@@ -124,9 +115,6 @@ class LassoFit(PenalisedFit):
     array([0.])
     """
 
-    _core_type: ClassVar[type[Any]] = _core.LassoFit
-    _stored: ClassVar[tuple[str, ...]] = (*Fit._stored, "lam", "l1_ratio")
-
     @property
     def l1_ratio(self) -> float:
         """The share of the penalty that is on absolute values."""
@@ -142,9 +130,6 @@ class LassoCVFit(ValidatedFit, LassoFit):
     >>> fit.scores.shape, fit.fold_scores.shape
     ((3,), (3, 4))
     """
-
-    _core_type = _core.LassoCVFit
-    _stored = (*LassoFit._stored, "lams", "scores", "fold_scores", "path", "intercept_path")
 
     @property
     @once

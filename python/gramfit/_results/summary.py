@@ -53,20 +53,22 @@ class _Section(NamedTuple):
         return f"<table><caption>{escape(self.title)}</caption>{body}</table><p>{notes}</p>"
 
 
-def _errors_used(fit: Any, kind: str) -> str:
-    core = fit._core
+def _errors_used(core: Any) -> str:
+    kind = core.errors()
     if kind == "clustered":
         counts = " and ".join(map(str, core.cluster_counts))
         df = min(core.cluster_counts) - 1
         return f"clustered, with {counts} clusters and t on {df} degrees of freedom"
-    return f"{kind}, with {fit._context.lags} lags" if kind == "Newey-West" else kind
+    return f"{kind}, with {core.lags} lags" if kind == "Newey-West" else kind
 
 
 def _common_notes(fit: Any) -> list[str]:
     names = fit.feature_names
-    dependent = [names[j] for j in fit._core.dependent]
-    notes = [f"rows dropped for missing values: {fit.n_dropped}"] * fit._core.drops_missing
-    if fit._context.bounded:
+    dependent = [names[j] for j in fit._core.report.dependent]
+    notes = [
+        f"rows dropped for missing values: {fit.n_dropped}"
+    ] * fit._core.predictor.drops_missing
+    if hasattr(fit, "noise_var") and not fit._core.has_covariance():
         notes.append("There are no standard errors, since the coefficients have bounds.")
     if dependent:
         has_errors = "stderr" in fit._estimates()
@@ -75,10 +77,10 @@ def _common_notes(fit: Any) -> list[str]:
     return notes
 
 
-def _notes(fit: Any, errors: str) -> Iterator[list[str]]:
+def _notes(fit: Any) -> Iterator[list[str]]:
     """The lines under each target's table."""
     df, overall, common = fit.df_resid, fit._overall(), _common_notes(fit)
-    used = f"standard errors: {_errors_used(fit, errors)}"
+    used = f"standard errors: {_errors_used(fit._core)}"
     factors = [f"{name} ({len(levels)} levels)" for name, (levels, _) in fit.absorbed.items()]
     shares = np.column_stack(
         [fit.r2, fit.adjusted_r2, fit.within_r2, overall.statistic, overall.pvalue]
@@ -132,9 +134,9 @@ def _coefficient_sections(fit: Any, kind: str, notes: Iterable[list[str]]) -> It
         yield _Section(_title(kind, fit, k), _HEADER[: 1 + len(table)], rows, own)
 
 
-def summarise(fit: Any, errors: str) -> Summary:
+def summarise(fit: Any) -> Summary:
     """Lay out a `LeastSquaresFit`."""
-    return _summary_of(_coefficient_sections(fit, "Least squares", _notes(fit, errors)))
+    return _summary_of(_coefficient_sections(fit, "Least squares", _notes(fit)))
 
 
 def summarise_fit(fit: Any) -> Summary:
@@ -186,11 +188,11 @@ def summarise_additive(fit: Any) -> Summary:
 def _quantile_sections(fits: Any) -> Iterator[_Section]:
     core, kind = fits._core, type(fits).__name__.removesuffix("Fits")
     count, targets = core.intercept.shape
-    names = ["intercept"] * core.has_intercept + fits.feature_names
+    names = ["intercept"] * core.predictor.has_intercept + fits.feature_names
     header = ["", "least", "25%", "median", "75%", "greatest"]
     for k in range(targets):
         found = ~np.isnan(core.rss[:, k])
-        columns = [core.intercept[:, k]] * core.has_intercept + [core.coef[:, k::targets]]
+        columns = [core.intercept[:, k]] * core.predictor.has_intercept + [core.coef[:, k::targets]]
         values = (
             np.column_stack(columns)[found] if found.any() else np.full((1, len(names)), np.nan)
         )

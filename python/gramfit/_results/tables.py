@@ -34,7 +34,11 @@ def make_frame(
 
 def estimates_of(fit: Any) -> tuple[list[str], dict[str, Any]]:
     """The names of the coefficients, and each column of their table with shape (names, targets)."""
-    names, targets, keep = fit.feature_names, np.size(fit.intercept), int(fit._core.has_intercept)
+    names, targets, keep = (
+        fit.feature_names,
+        np.size(fit.intercept),
+        int(fit._core.predictor.has_intercept),
+    )
     table = {
         title: np.vstack(
             [np.reshape(first, (1, targets))[:keep], rest.reshape(len(names), targets)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Self
 
 from .. import _core
-from .._basis.basis import Basis, check_basis, reads_of
+from .._basis.basis import Basis, check_basis, present
 from .._basis.terms import Linear
 from .._estimators import lasso as _lasso
 from .._estimators import linear as _estimators
@@ -16,29 +16,10 @@ from .._input.arrays import Array, PerTarget, as_float, as_floats, per_target, r
 from .._input.call import Call, is_name, read_call, separate
 from .._input.data import Names, is_empty, is_numeric_array, read
 from .._io.versions import FORMAT_VERSION, require_known
-from .._results.fits import Context
 from .._results.gaussian import AdditiveFit, Posterior
 from .._results.least_squares import LeastSquaresFit
 from .._results.penalised import LassoFit, RidgeCVFit, RidgeFit
-
-STORED = (
-    "inputs",
-    "widths",
-    "count",
-    "log_weight",
-    "error",
-    "unit",
-    "weight",
-    "mean",
-    "xx",
-    "xy",
-    "yy",
-    "decay_ratio",
-    "origin",
-    "magnitude",
-)
-# Version 1 took its sums about 0, and kept no record of decay or of which inputs were integers.
-_ADDED_IN_VERSION_2 = {"decay_ratio": 1.0, "origin": [], "magnitude": []}
+from .._results.result import Context
 
 
 class _Started(NamedTuple):
@@ -46,6 +27,13 @@ class _Started(NamedTuple):
 
     core: _core.Moments
     context: Context
+    names: Names
+    uses: dict[int, bool]  # See `Reads`.
+
+    @classmethod
+    def of(cls, core: _core.Moments, context: Context) -> Self:
+        names, count = core.columns()
+        return cls(core, context, tuple(names) or None, present(core.basis())._reads(names, count))
 
 
 class Moments:
@@ -86,8 +74,7 @@ class Moments:
             raise ValueError(f"precision is {precision!r}; choose 'double' or 'extended'")
         self._basis = check_basis(basis)
         self._extended = precision == "extended"
-        for term in () if basis is None else basis._kinds():
-            self._empty(term, None)  # The kernel refuses one that needs all the rows at once.
+        self._empty(self._basis)  # The kernel refuses a basis that needs all the rows at once.
 
     @property
     def _started(self) -> _Started | None:
@@ -99,10 +86,10 @@ class Moments:
 
     @property
     def _kernel(self) -> _core.Moments:
-        return self._started.core if self._started else self._empty(Linear(), None)
+        return self._started.core if self._started else self._empty(self._basis)
 
-    def _empty(self, basis: Basis, names: Names) -> _core.Moments:
-        return _core.Moments(basis._bind(names), self._extended)
+    def _empty(self, basis: Basis | None) -> _core.Moments:
+        return _core.Moments((basis or Linear())._core, self._extended)
 
     @parameters_from(_estimators.least_squares)
     def update(
@@ -146,17 +133,14 @@ class Moments:
 
     def _first_rows(self, call: Call, settings: dict[str, Any]) -> _Started:
         targets, target_names, flat = read(call.y, "y", gaps=settings["missing"] == "drop")
-        core = self._empty(call.basis or Linear(), call.X.names)
+        core = self._empty(call.basis)
         core.update(call.X.data, targets, _options.options(weights=call.weights, **settings))
-        return _Started(
-            core,
-            Context(call.basis or Linear(), call.X.names, target_names, flat, True, call.library),
-        )
+        return _Started.of(core, Context(target_names, flat, True, call.library))
 
     def _add(
         self, started: _Started, X: Any, y: Any, weights: Any, settings: dict[str, Any]
     ) -> None:
-        (core, known), gaps = started, settings["missing"] == "drop"
+        (core, known, columns, uses), gaps = started, settings["missing"] == "drop"
         wanted = None if known.flat else known.target_names
         targets, names, flat = read(y, "y", wanted, True, gaps=gaps)
         if flat != known.flat:
@@ -166,13 +150,12 @@ class Moments:
                 f"y was {list(wanted)} and is now {list(names)}; name the same targets"
             )
         only = self._basis is None or type(self._basis) is Linear
-        inputs = read(X, "X", known.names, only, reads_of(known.basis), gaps).data
-        core.update(inputs, targets, _options.options(weights=weights, **settings))
 
-    @property
-    def _present_basis(self) -> Basis:
-        """The first rows settle which columns the caller's basis reads."""
-        return (self._started.context.basis if self._started else self._basis) or Linear()
+        def reads(_: Names, count: int) -> dict[int, bool]:
+            return {j: use for j, use in uses.items() if j < count}
+
+        inputs = read(X, "X", columns, only, reads, gaps).data
+        core.update(inputs, targets, _options.options(weights=weights, **settings))
 
     def decay(self, factor: float) -> None:
         """Make all rows so far count for less, so that the fit follows recent ones.
@@ -203,50 +186,19 @@ class Moments:
         total, more = self.copy(), other.copy()
         left, right = total._started, more._started
         if left and right:
-            right = more._renamed(left.context.names)
-            _require_alike(left.context, right.context)
-        if (either := left or right) is None:
-            same = total._present_basis == more._present_basis
-        else:
-            names = either.context.names
-            ours, theirs = total._present_basis, more._present_basis
-            same = ours._bind(names).same(theirs._bind(names))
-            # Empty moments have not yet settled their basis.
-            same = same or (not (left and right) and total._basis == more._basis)
-        if not same:
-            raise ValueError(
-                f"the moments have the bases {total._present_basis!r} and {more._present_basis!r}; "
-                "merge only moments of the same basis"
-            )
-        if left and right:
-            left.core.add(right.core)
-        elif right:
+            right = _renamed(right, left.names)
+            _require_alike(left, right)
+        try:
+            if left and right:
+                left.core.add(right.core)
+            elif total._basis != more._basis:  # Empty moments have not yet settled their basis.
+                total._kernel.copy().add(more._kernel)
+        except ValueError as error:
+            bases = " and ".join(repr(present(part._kernel.basis())) for part in (total, more))
+            raise ValueError(f"{error} (their bases are {bases})") from None
+        if right and not left:
             total._start(right)
         return total
-
-    def _renamed(self, names: Names) -> _Started:
-        """The same sums for a frame of other columns, if the basis reads the same ones from it."""
-        assert self._started is not None, "only moments with rows have names"
-        core, context = self._started
-        if names is None or context.names is None or names == context.names:
-            return self._started
-        try:
-            read_names = [
-                [n[j] for j in self._present_basis._reads(n, len(n))]
-                for n in (names, context.names)
-            ]
-        except ValueError:
-            return self._started
-        if read_names[0] != read_names[1]:
-            return self._started
-        state, renamed = (
-            core.state(),
-            _core.Moments(self._present_basis._bind(names), core.extended()),
-        )
-        state.inputs = len(names)
-        state.seen = {names.index(context.names[j]): seen for j, seen in state.seen.items()}
-        renamed.restore(state)
-        return _Started(renamed, context._replace(names=names))
 
     def __radd__(self, other: int) -> Self:
         return self.copy() if isinstance(other, int) and other == 0 else NotImplemented
@@ -254,8 +206,7 @@ class Moments:
     def _fit(self, result: type[F], kernel: Callable[..., _core.Fit], *arguments: Any) -> F:
         core = kernel(self._kernel, *arguments)
         assert self._started is not None, "the kernel refuses empty moments"
-        context = self._started.context._replace(bounded=_options.is_bounded(arguments[-1]))
-        return result._of(core, context)._checked()
+        return result._of(core, self._started.context)._checked()
 
     @parameters_from(_estimators.least_squares)
     def least_squares(
@@ -440,7 +391,7 @@ class Moments:
 
     def _get(self, name: str, targets: bool = False) -> Any:
         started = self._started
-        values = getattr(started.core if started else self._empty(Linear(), None), name)()
+        values = getattr(self._kernel, name)()
         flat = targets and started is not None and started.context.flat
         return values if isinstance(values, float) else per_target(values, flat)
 
@@ -484,49 +435,26 @@ class Moments:
         """The centred weighted sum of squares of each target."""
         return self._get("yy", targets=True)
 
-    def _export(self) -> tuple[Basis, dict[str, Any], dict[str, Any]]:
-        core, known = self._started or (self._empty(Linear(), None), None)
-        state, extended = core.state(), core.extended()
-        header = {
-            "precision": "extended" if extended else "double",
-            "names": known and known.names,
-            "target_names": known and known.target_names,
-            "flat": bool(known and known.flat),
+    def _export(self) -> dict[str, Any]:
+        known = self._started.context if self._started else Context(None, False)
+        return self._kernel.state() | {
+            "target_names": known.target_names,
+            "flat": known.flat,
             "default_basis": self._basis is None,
-            "dropped": state.dropped,
-            "seen": [[column, seen.levels, seen.order] for column, seen in state.seen.items()],
         }
-        return self._present_basis, header, {name: getattr(state, name) for name in STORED}
 
     @classmethod
-    def _restore(
-        cls, version: int, basis: Basis, header: dict[str, Any], fields: dict[str, Any]
-    ) -> Self:
-        if version == 1:
-            fields = fields | _ADDED_IN_VERSION_2
-        given = None if header.get("default_basis") else basis
-        moments, state = cls(given, header["precision"]), _core.MomentsState()
-        for name in STORED:
-            setattr(state, name, fields[name])
-        state.dropped = header.get("dropped")
-        state.seen = {column: _core.SeenLevels(*seen) for column, *seen in header.get("seen", [])}
-        if fields["inputs"] == 0:
-            return moments
-        names, target_names = (
-            None if header[key] is None else tuple(map(str, header[key]))
-            for key in ("names", "target_names")
+    def _restore(cls, state: dict[str, Any]) -> Self:
+        core, targets, flat = _core.Moments.from_state(state), len(state["yy"]), bool(state["flat"])
+        moments = cls(
+            None if state.get("default_basis") else present(core.basis()), state["precision"]
         )
-        targets = len(fields["yy"])
-        if (
-            (names is not None and len(names) != fields["inputs"])
-            or (target_names is not None and len(target_names) != targets)
-            or (header["flat"] and targets != 1)
-        ):
+        if state["inputs"] == 0:
+            return moments
+        names = None if state["target_names"] is None else tuple(map(str, state["target_names"]))
+        if (names is not None and len(names) != targets) or (flat and targets != 1):
             raise ValueError("the names do not suit the shapes")
-        core = moments._empty(basis, names)
-        core.restore(state)
-        context = Context(basis, names, target_names, bool(header["flat"]), True)
-        moments._start(_Started(core, context))
+        moments._start(_Started.of(core, Context(names, flat, True)))
         return moments
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -544,7 +472,7 @@ class Moments:
         """
         from .._io.files import write
 
-        write(path, *self._export())
+        write(path, self._export())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -565,11 +493,11 @@ class Moments:
         return read_file(path, cls._restore)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (FORMAT_VERSION, *self._export())
+        return restore, (FORMAT_VERSION, self._export())
 
     def __repr__(self) -> str:
         precision = "extended" if self._kernel.extended() else "double"
-        return f"Moments({self._present_basis!r}, precision={precision!r}, count={self.count:.10g})"
+        return f"Moments({present(self._kernel.basis())!r}, precision={precision!r}, count={self.count:.10g})"
 
 
 def _mixed_dimensions(flat: bool) -> str:
@@ -577,12 +505,28 @@ def _mixed_dimensions(flat: bool) -> str:
     return f"y was {first} and is now {then}; give the targets the same shape throughout"
 
 
-def _require_alike(left: Context, right: Context) -> None:
-    if left.flat != right.flat:
-        raise ValueError(_mixed_dimensions(left.flat))
+def _renamed(started: _Started, names: Names) -> _Started:
+    """The same sums for a frame of other columns, if the basis reads the same ones from it."""
+    if names is None or started.names is None or names == started.names:
+        return started
+    try:
+        uses = present(started.core.basis())._reads(names, len(names))
+    except ValueError:
+        return started
+    if [names[j] for j in uses] != [started.names[j] for j in started.uses]:
+        return started
+    state = started.core.state()
+    seen = [[names.index(started.names[j]), *levels] for j, *levels in state["seen"]]
+    moved = _core.Moments.from_state(state | {"names": names, "inputs": len(names), "seen": seen})
+    return _Started.of(moved, started.context)
+
+
+def _require_alike(left: _Started, right: _Started) -> None:
+    if left.context.flat != right.context.flat:
+        raise ValueError(_mixed_dimensions(left.context.flat))
     pairs = [("column", left.names, right.names)]
-    if not left.flat:
-        pairs.append(("target", left.target_names, right.target_names))
+    if not left.context.flat:
+        pairs.append(("target", left.context.target_names, right.context.target_names))
     for what, ours, theirs in pairs:
         if ours != theirs:
             raise ValueError(
@@ -591,8 +535,7 @@ def _require_alike(left: Context, right: Context) -> None:
             )
 
 
-def _unpickle(
-    version: int, basis: Basis, header: dict[str, Any], fields: dict[str, Any]
-) -> Moments:
+def restore(version: int, state: dict[str, Any]) -> Moments:
+    """Pickles name this function."""
     require_known(version, "the pickled Moments")
-    return Moments._restore(version, basis, header, fields)
+    return Moments._restore(state)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .._basis.terms import Linear
 from .._extras import needs_extra
 from .._help import parameters_from
 from .._input.arrays import Array
@@ -55,14 +54,16 @@ class _Plane:
     """The columns of X that the fit reads, which must be as many as the plot has axes."""
 
     def __init__(self, fit: Fit, X: Any, count: int) -> None:
-        names, self._width = fit._context.names, fit._core.inputs
-        basis = Linear() if self._width == count else fit._context.basis or Linear()
-        self._used = sorted(set(basis._reads(names, self._width)))
-        table = read(X, "X", names, reads=basis._reads, gaps=fit._core.drops_missing)
+        names, self._width = fit._names, fit._core.predictor.inputs()
+        self._used = list(range(count)) if self._width == count else sorted(fit._uses)
+        whole = self._width == count
+        table = (
+            read(X, "X", names, gaps=fit._core.predictor.drops_missing) if whole else fit._table(X)
+        )
         if len(self._used) != count:
             raise ValueError(f"the fit reads {len(self._used)} columns; this plot needs {count}")
         fit.predict(table)  # It refuses an X that does not suit the fit.
-        if any(basis._reads(names, self._width).values()):
+        if any(fit._uses.values()):
             raise ValueError(
                 "the fit reads a category, which this plot has no axis for; use residuals"
             )
@@ -142,7 +143,7 @@ def fit_band(
     grid = np.linspace(np.nanmin(points), np.nanmax(points), 10 * _GRID)
     curve = pick(fit, fit.predict(plane.rows(grid)), target)
     (line,) = ax.plot(grid, curve, color=color, label="fit" if label is None else label)
-    if isinstance(fit, GaussianFit) and not fit._context.bounded:
+    if isinstance(fit, GaussianFit) and fit._core.has_covariance():
         lower, upper = (
             pick(fit, edge, target)
             for edge in fit.predict_interval(plane.rows(grid), level, noise=noise)

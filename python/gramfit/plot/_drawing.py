@@ -22,7 +22,7 @@ def pick(fit: Fit, values: Any, target: int) -> Any:
 def observed(fit: Fit, X: Any, y: Any, target: int) -> Array:
     """The target, which may be named. Where the fit dropped rows, it may have NaN."""
     y = separate(X, y, None)[1]
-    if fit._core.drops_missing:
+    if fit._core.predictor.drops_missing:
         values = np.asarray(read(y, "y", gaps=True).dense(), np.float64)
         values = values.reshape(len(values), -1)
     else:

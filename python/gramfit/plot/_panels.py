@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._basis.selection import Columns
+from .._basis.basis import present
 from .._basis.terms import Categorical
 from .._input.arrays import Array, as_float
-from .._input.data import Table, read
+from .._input.data import Table
 from .._input.labels import Dictionary, Level
 from .._results.effects import Term, UncertainTerm
 from .._results.fits import Fit
@@ -56,11 +56,12 @@ def _positions(table: Table, place: int, levels: list[Level]) -> Array:
 
 
 def _inputs(fit: Fit, table: Table | None) -> dict[int, _Input]:
-    names = fit._context.names
+    names = fit._names
     levels: dict[int, list[Level] | None] = {}
     extents: dict[int, tuple[float, float] | None] = {}
-    for term, columns in fit.basis._leaves(Columns(names, range(fit._core.inputs))):
-        for i, j in enumerate(term._places(columns)):
+    for leaf in fit.basis._core.leaves(names or (), fit._core.predictor.inputs()):
+        term = present(leaf.term)
+        for i, j in enumerate(leaf.inputs):
             levels[j] = term.levels if isinstance(term, Categorical) else levels.get(j)
             extents[j] = extents.get(j) or term._extent(i)
     result = {}
@@ -82,14 +83,12 @@ class _Painter:
         self._fit, self._target, self._color, self._label = fit, target, color, label
         table = None
         if X is not None:
-            table = read(
-                X, "X", fit._context.names, reads=fit.basis._reads, gaps=fit._core.drops_missing
-            )
+            table = fit._table(X)
             fitted = pick(fit, fit.predict(X), target)
         self._table, self._inputs = table, _inputs(fit, table)
         self._residuals = None if y is None else observed(fit, X, y, target) - fitted
         # The intervals of least squares use Student's t.
-        if isinstance(fit, LeastSquaresFit) and not fit._context.bounded:
+        if isinstance(fit, LeastSquaresFit) and fit._core.has_covariance():
             lower, upper = (np.ravel(edge) for edge in fit.conf_int(level))
             with np.errstate(invalid="ignore", divide="ignore"):
                 factors = (upper - lower) / np.ravel(fit.stderr) / 2
@@ -100,7 +99,10 @@ class _Painter:
     def _at(self, term: Term, *axes: tuple[_Input, Any]) -> tuple[Array, Array]:
         """The effect at these values of its inputs, and the half-width of its band."""
         rows = axes[0][1].size
-        columns, dictionaries = [[np.broadcast_to(0.0, rows)]] * self._fit._core.inputs, {}
+        columns, dictionaries = (
+            [[np.broadcast_to(0.0, rows)]] * self._fit._core.predictor.inputs(),
+            {},
+        )
         for axis, values in axes:
             if axis.levels is not None and any(isinstance(level, str) for level in axis.levels):
                 dictionaries[axis.place] = Dictionary(axis.levels)

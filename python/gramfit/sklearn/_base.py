@@ -15,9 +15,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._basis.basis import Basis
-from .._basis.terms import Linear
 from .._input.arrays import as_array, as_flag, as_floats
-from .._input.data import read
 from .._results.fits import Fit
 
 
@@ -44,7 +42,7 @@ def _as_numeric(values: Any, name: str, **checks: Any) -> Any:
 
 
 def _has_categories(basis: Any) -> bool:
-    return isinstance(basis, Basis) and any(term._reads_labels for term in basis._kinds())
+    return isinstance(basis, Basis) and basis._core.has_categories()
 
 
 def _output_dtype(X: Any) -> type:
@@ -82,7 +80,7 @@ class Adapter(BaseEstimator):
         self.__dict__["coef_"] = value
 
     def _has_plain_features(self) -> bool:
-        names = self._result._context.names or [f"x{j}" for j in range(self.n_features_in_)]
+        names = self._result._names or [f"x{j}" for j in range(self.n_features_in_)]
         return self._result.feature_names == list(names) and len(names) == self.n_features_in_
 
     def _inputs(self, X: Any, *, reset: bool = False) -> Any:
@@ -103,14 +101,11 @@ class Adapter(BaseEstimator):
     def _new_rows(self, X: Any) -> tuple[Any, Any]:
         """Return X as the fit takes it, and the dtype of the results."""
         check_is_fitted(self)
-        X, context = self._inputs(X), self._result._context
+        X = self._inputs(X)
         dtype = _output_dtype(X) if self.coef_.dtype == np.float32 else np.float64
         # Names that are not all strings do not count in scikit-learn, so columns go by position.
         if not hasattr(self, "feature_names_in_"):
-            reads = (context.basis or Linear())._reads(context.names, self._result._core.inputs)
-            X = read(
-                X, "X", reads=lambda _, count: {j: use for j, use in reads.items() if j < count}
-            )
+            X = self._result._table(X, by_name=False)
         return X, dtype
 
     def _targets(self, y: Any, *, several: bool = True) -> Any:

@@ -1,11 +1,14 @@
 #include <numbers>
 
 #include "basis/implied.hpp"
+#include "basis/placement.hpp"
 #include "samples.hpp"
 
 namespace {
 
-Features bound_to(const Basis& basis, const MatD& x) { return {basis, Source(view_of(x), "X")}; }
+Features bound_to(const Basis& basis, const MatD& x) {
+  return {place(basis, {}, x.cols()), Source(view_of(x), "X")};
+}
 
 }  // namespace
 

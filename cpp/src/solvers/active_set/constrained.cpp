@@ -82,8 +82,8 @@ Costs ConstrainedSolver::costs_at(double lam) const {
   return costs;
 }
 
-// A feature's slope has moved since the expansion point by at most its norm times that of the fitted
-// values.
+// A feature's slope has moved since the expansion point by at most its norm times that of the
+// fitted values.
 ConstrainedSolver::Outside ConstrainedSolver::look_outside(double noise) const {
   const double drift = set_->change().second;
   Outside outside;
@@ -326,6 +326,7 @@ Solution solution_of(const Loss& loss, const std::vector<Optimum>& optima) {
   // Powers of a timestamp are large beside their own spread, so they need all their digits.
   solution.needs_low_parts = solution.needs_low_parts || !loss.posed.exact.empty();
   report.precision = loss.extended() ? "extended" : "double";
+  report.least_norm = false;
   report.isa = kernels().name;
   report.threads = loss.runtime.threads_used();
   return solution;

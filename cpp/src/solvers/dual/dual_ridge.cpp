@@ -258,12 +258,12 @@ class DualRidge {
     report.error = report.rss_error = kUnitRoundoff;
     fit.rss.resize(k);
     fit.intercept.resize(k);
-    fit.model.mean_response.resize(k);
+    fit.predictor.mean_response.resize(k);
     const MatD at_mean = -product(dual, totals.images.topLeftCorner(n_, 2), runtime_);
     bool predicts_well = at_mean.allFinite() && totals.squares.allFinite();
     for (Index t = 0; t < k; ++t) {
       fit.rss[t] = std::pow(lam_ * lengths[t], 2);  // The residuals are λ·α.
-      fit.model.mean_response[t] = (y_.mean[t] - at_mean(t, 1)).hi;
+      fit.predictor.mean_response[t] = (y_.mean[t] - at_mean(t, 1)).hi;
       fit.intercept[t] = (y_.mean[t] - at_mean(t, 1) - at_mean(t, 0)).hi;
       if (y_.norm[t] == 0 && targets_.row(t).isZero(0)) continue;
       const double size = std::sqrt(totals.squares[t]);
@@ -282,7 +282,7 @@ class DualRidge {
     }
     report.rank = norms.size();
     report.condition = system.condition;
-    fit.model.anchor = to_vector(x_.mean.cast<double>());
+    fit.predictor.centre = to_vector(x_.mean.cast<double>());
     return predicts_well && report.error <= kCoefTolerance && report.rss_error <= kRssTolerance;
   }
 
@@ -331,9 +331,9 @@ std::optional<RidgeFit> dual_ridge(const Design& design, const Penalty& penalty,
   fit->lam.assign(design.k(), lam);
   fit->report.isa = kernels().name;
   fit->report.threads = runtime.threads_used();
-  fit->model.layout = design.features().layout();
-  fit->model.has_intercept = intercept;
-  fit->model.threads = runtime.threads_asked();
+  fit->predictor.layout = design.features().layout();
+  fit->predictor.has_intercept = intercept;
+  fit->predictor.threads = runtime.threads_asked();
   return fit;
 }
 

@@ -1,0 +1,177 @@
+// The stored form of each part of a fit, and of each kind of fit.
+#include <array>
+#include <gramfit/stored.hpp>
+
+#include "basis/placement.hpp"
+#include "data/archive.hpp"
+
+namespace gramfit::detail {
+
+// These are found by their arguments' namespace, so they cannot be in an unnamed one.
+// NOLINTBEGIN(misc-use-internal-linkage)
+
+void fields(Archive& a, Layout& layout) {
+  Value basis = describe(layout.basis);
+  std::optional<Names> names;
+  if (layout.names) names = *layout.names;
+  a("basis", basis)("inputs", layout.inputs)("widths", layout.widths);
+  a("origin", layout.origin)("names", names);
+  if (!a.reading()) return;
+  if (names && std::ssize(*names) != layout.inputs) refuse_field("names");
+  layout.names = shared_names(names.value_or(Names()));
+  layout.basis = place(basis_of(basis), names_of(layout), layout.inputs);
+}
+
+void fields(Archive& a, RowFunctions& part) { a("high", part.high)("low", part.low); }
+
+void fields(Archive& a, Predictor& part) {
+  a("layout", part.layout)("has_intercept", part.has_intercept)("threads", part.threads);
+  a("centre", part.centre)("mean_response", part.mean_response)("predictions", part.predictions);
+  a("drops_missing", part.drops_missing)("effect_centre", part.effect_centre);
+}
+
+void fields(Archive& a, NullDirections& part) {
+  a("along", part.along)("tolerance", part.tolerance)("count", part.count);
+}
+
+void fields(Archive& a, RowSpan& part) {
+  a("map", part.map)("spanned", part.spanned)("flat", part.flat);
+  a("prior_scale", part.prior_scale)("prior_deviation", part.prior_deviation);
+}
+
+void fields(Archive& a, LevelVariance& part) { a("deviation", part.deviation); }
+
+void fields(Archive& a, Bread& part) { a("root", part.root)("whitening", part.whitening); }
+
+void fields(Archive& a, Covariance& part) {
+  a("root", part.root)("deviation", part.deviation)("whitened", part.whitened);
+  a("mean_offset", part.mean_offset)("total_weight", part.total_weight);
+  a("along_root", part.along_root)("intercept_along_root", part.intercept_along_root);
+  a("intercept_defined", part.intercept_defined)("unseen_deviation", part.unseen_deviation);
+  a("null", part.null)("span", part.span)("levels", part.levels)("bread", part.bread);
+}
+
+void fields(Archive& a, Report& part) {
+  a("rank", part.rank)("condition", part.condition)("dependent", part.dependent);
+  a("precision", part.precision)("refinements", part.refinements)("least_norm", part.least_norm);
+  a("isa", part.isa)("threads", part.threads);
+  a("error", part.error)("rss_error", part.rss_error)("derived_error", part.derived_error);
+}
+
+void fields(Archive& a, AbsorbedFactor& part) { a("levels", part.levels)("effects", part.effects); }
+
+// NOLINTEND(misc-use-internal-linkage)
+
+namespace {
+
+// In the order of AnyFit.
+constexpr std::array kKinds{"LeastSquaresFit", "RidgeCVFit",  "RidgeFit",
+                            "LassoCVFit",      "LassoFit",    "Posterior",
+                            "AdditiveFit",     "RollingFits", "GroupedFits"};
+
+void members(Archive& a, Fit& fit) {
+  a("coef", fit.coef)("intercept", fit.intercept)("rss", fit.rss)("n_dropped", fit.n_dropped);
+  a("predictor", fit.predictor)("covariance", fit.covariance)("report", fit.report);
+  a("absorbed", fit.absorbed);
+}
+
+void members(Archive& a, RidgeFit& fit) {
+  members(a, static_cast<Fit&>(fit));
+  a("lam", fit.lam);
+}
+
+void members(Archive& a, RidgeCVFit& fit) {
+  members(a, static_cast<RidgeFit&>(fit));
+  a("lams", fit.lams)("scores", fit.scores)("effective_df", fit.effective_df);
+  a("path", fit.path)("intercept_path", fit.intercept_path)("at_edge", fit.at_edge);
+}
+
+void members(Archive& a, LassoFit& fit) {
+  members(a, static_cast<Fit&>(fit));
+  a("lam", fit.lam)("l1_ratio", fit.l1_ratio);
+}
+
+void members(Archive& a, LassoCVFit& fit) {
+  members(a, static_cast<LassoFit&>(fit));
+  a("lams", fit.lams)("scores", fit.scores)("fold_scores", fit.fold_scores);
+  a("path", fit.path)("intercept_path", fit.intercept_path)("at_edge", fit.at_edge);
+}
+
+void members(Archive& a, GaussianFit& fit) {
+  members(a, static_cast<Fit&>(fit));
+  std::string errors = name_of(fit.errors);
+  a("noise_var", fit.noise_var)("errors", errors)("lags", fit.lags);
+  a("cluster_counts", fit.cluster_counts)("unit_leverages", fit.unit_leverages);
+  a("repaired", fit.repaired);
+  if (!a.reading()) return;
+  if (!errors_named(errors)) refuse_field("errors");
+  fit.errors = errors_named(errors).value();
+}
+
+void members(Archive& a, LeastSquaresFit& fit) {
+  members(a, static_cast<GaussianFit&>(fit));
+  a("count", fit.count)("df_resid", fit.df_resid)("absorbed_df", fit.absorbed_df);
+  a("r2", fit.r2)("within_r2", fit.within_r2)("constant", fit.constant);
+  a("noise_var_ml", fit.noise_var_ml)("log_likelihood", fit.log_likelihood);
+  a("aic", fit.aic)("bic", fit.bic);
+}
+
+void members(Archive& a, Posterior& fit) {
+  members(a, static_cast<GaussianFit&>(fit));
+  a("prior_var", fit.prior_var)("lam", fit.lam)("log_evidence", fit.log_evidence);
+}
+
+void members(Archive& a, AdditiveFit& fit) {
+  members(a, static_cast<GaussianFit&>(fit));
+  a("lams", fit.lams)("variances", fit.variances)("log_evidence", fit.log_evidence);
+  a("count", fit.count)("edf", fit.edf)("term_edf", fit.term_edf);
+  a("converged", fit.converged)("confounded", fit.confounded);
+}
+
+void members(Archive& a, ManyFits& fits) {
+  a("coef", fits.coef)("intercept", fits.intercept)("intercept_low", fits.intercept_low);
+  a("count", fits.count)("rss", fits.rss)("r2", fits.r2)("n_dependent", fits.n_dependent);
+  a("standard_error", fits.standard_error);
+  a("intercept_standard_error", fits.intercept_standard_error);
+  a("predictor", fits.predictor)("report", fits.report);
+}
+
+void members(Archive& a, RollingFits& fits) {
+  members(a, static_cast<ManyFits&>(fits));
+  a("previous", fits.previous);
+}
+
+void members(Archive& a, GroupedFits& fits) {
+  members(a, static_cast<ManyFits&>(fits));
+  a("keys", fits.keys)("first_rows", fits.first_rows);
+}
+
+template <std::size_t Kind = 0>
+AnyFit empty_fit(const std::string& kind) {
+  if constexpr (Kind == kKinds.size()) {
+    refuse_field("kind");
+  } else {
+    return kind == kKinds[Kind] ? AnyFit(std::in_place_index<Kind>) : empty_fit<Kind + 1>(kind);
+  }
+}
+
+}  // namespace
+
+Value store_fit(AnyFit fit, const Options& options) {
+  if (auto* validated = std::get_if<RidgeCVFit>(&fit))
+    *validated = with_path(std::move(*validated), options);
+  Archive archive;
+  std::string kind = kKinds[fit.index()];
+  archive("kind", kind);
+  std::visit([&](auto& each) { members(archive, each); }, fit);
+  return {std::move(archive).take()};
+}
+
+AnyFit restore_fit(const Value& stored) {
+  Archive archive(stored);
+  AnyFit fit = empty_fit(archive.get<std::string>("kind"));
+  std::visit([&](auto& each) { members(archive, each); }, fit);
+  return fit;
+}
+
+}  // namespace gramfit::detail
