@@ -1,3 +1,5 @@
+#include <gramfit/refusals.hpp>
+
 #include "bindings.hpp"
 
 // threadpoolctl recognises a library by its symbols, and calls them through ctypes.
@@ -38,6 +40,12 @@ PYBIND11_MODULE(_core, module) {
   gp::bind_moments(module);
   module.attr("version") = GRAMFIT_VERSION;
   module.attr("library") = GRAMFIT_LIBRARY;
+  module.def("refusals", [] {
+    py::list rows;
+    for (const auto& row : gramfit::detail::refusals())
+      rows.append(py::make_tuple(row.first, row.second, row.reason));
+    return rows;
+  });
   module.def("config", [] {
     const gramfit::Config config = gramfit::config();
     return py::dict(py::arg("version") = config.version, py::arg("compiler") = config.compiler,

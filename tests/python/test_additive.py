@@ -386,8 +386,8 @@ FRAME = pd.DataFrame({"x": [1.0, 2, 4, 8], "flat": 3.0, "word": list("abab"), "y
         ("column 'flat' is 3 in every row", lambda: gf.additive(FRAME, "y", basis=S().on("flat"))),
         ("'word'", lambda: gf.additive(FRAME, "y", basis=S().on("word"))),
         ("NaN at row 1", lambda: gf.additive([1, np.nan, 3], [1, 2, 3], basis=S())),
-        (r"term smooth\(x\) has a penalty", lambda: gf.ridge(FRAME, "y", basis=S().on("x"))),
-        ("term word has", lambda: gf.least_squares(FRAME, "y", basis=C.on("word").shrunk())),
+        (r"here smooth\(x\), cannot go", lambda: gf.ridge(FRAME, "y", basis=S().on("x"))),
+        ("here word, cannot go", lambda: gf.least_squares(FRAME, "y", basis=C.on("word").shrunk())),
         ("fit.basis", lambda: gf.Moments(S())),
         ("lams has 2 values", lambda: gf.additive(FRAME.x, FRAME.y, basis=S(), lams=[1, 2])),
         ("lams has -1", lambda: gf.additive(FRAME.x, FRAME.y, basis=S(), lams=[-1])),
@@ -405,7 +405,7 @@ def test_bad_input_is_named(message, call):
 def test_moments_refuse_a_terms_own_penalty_in_the_other_estimators():
     moments = gf.Moments(C.on("word").shrunk())
     moments.update(FRAME, "y")
-    with pytest.raises(ValueError, match="term word has a penalty"):
+    with pytest.raises(ValueError, match="here word, cannot go"):
         moments.bayes()
 
 

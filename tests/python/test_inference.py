@@ -344,7 +344,10 @@ X6, Y6, G6 = np.arange(6.0), [1.0, 3, 2, 5, 9, 4], [0, 0, 0, 1, 1, 1]
         ("errors is 'HC4'", lambda: gf.least_squares(X6, Y6, errors="HC4")),
         ("lags is -1", lambda: gf.NeweyWest(-1)),
         ("lags is 6 for 6 rows", lambda: gf.least_squares(X6, Y6, errors=gf.NeweyWest(6))),
-        ("HC2 and HC3 need", lambda: gf.least_squares(X6, Y6, errors="HC2", absorb=[G6, G6])),
+        (
+            "cannot go with HC2 or HC3",
+            lambda: gf.least_squares(X6, Y6, errors="HC2", absorb=[G6, G6]),
+        ),
         (
             "diagnostics need",
             lambda: gf.least_squares(X6, Y6, absorb=[G6, G6]).diagnostics(X6, Y6, absorb=[G6, G6]),

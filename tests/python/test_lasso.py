@@ -342,7 +342,10 @@ def test_a_bounded_fit_says_why_it_has_no_standard_errors(rng, ask):
         (lambda X, y: gf.lasso(X, y, -1), "lam is -1"),
         (lambda X, y: gf.lasso_cv(X, y, cv="loo"), "scored by folds"),
         (lambda X, y: gf.lasso(X, y, basis=gf.Smooth()), "additive"),
-        (lambda X, y: gf.least_squares(X, y, bounds=(0, 1), errors="HC1"), "bounds are for"),
+        (
+            lambda X, y: gf.least_squares(X, y, bounds=(0, 1), errors="HC1"),
+            "bounds cannot go with robust",
+        ),
         (lambda X, y: gf.lasso(np.tile(X, 50) * np.nan, y), "NaN at row 0"),
     ],
 )

@@ -344,7 +344,7 @@ X8, Y8 = np.arange(8.0) ** 2, DAYS.y.to_numpy()
         ("the key 5 at row 0", lambda: gf.grouped(X8, Y8, X8 > 9).predict([1], [5])),
         ("X has 7 rows and 8 were", lambda: gf.rolling(X8, Y8, 3).predict(X8[1:])),
         ("lag is -1", lambda: gf.rolling(X8, Y8, 3).predict(X8, lag=-1)),
-        ("has a penalty of its own", lambda: gf.rolling(X8, Y8, 8, basis=gf.Smooth(4))),
+        ("a lam of its own", lambda: gf.rolling(X8, Y8, 8, basis=gf.Smooth(4))),
     ],
 )
 def test_bad_input_is_named(message, call):

@@ -8,8 +8,8 @@ import re
 FOLDERS = [
     *("runtime", "kernels", "algebra", "data", "basis", "design", "gram", "fixed_effects"),
     *("penalty", "equations", "solvers/direct", "solvers/dual", "solvers/cg"),
-    *("solvers/active_set", "solvers/batched", "mixed", "tuning", "results", "inference"),
-    *("io", "estimators", "datasets"),
+    *("solvers/active_set", "solvers/batched", "solvers", "tuning", "results", "mixed"),
+    *("inference", "io", "estimators", "datasets"),
 ]
 
 

@@ -29,8 +29,8 @@ struct Path {
   Matrix intercepts;  // L × K
 };
 
-/// Computes the path of the fit that it belongs to, without the data.
-using PathRecipe = std::function<Path(const RidgeCVFit&, const Options&)>;
+/// Computes a path without the data. It reads the options `threads` and `cancel`.
+using PathRecipe = std::function<Path(const Options&)>;
 
 /// The path, whether it was deferred or not.
 GRAMFIT_API Path evaluate_path(const RidgeCVFit& fit, const Options& options);
@@ -57,7 +57,8 @@ struct Summand {
 
 struct AbsorbedFactor {
   std::vector<Level> levels;
-  Matrix effects;  ///< Levels × K, with a weighted mean of 0 over the rows.
+  Matrix effects;      ///< Levels × K, with a weighted mean of 0 over the rows.
+  Matrix effects_low;  ///< Not part of the interface: their low parts, where those matter.
 };
 
 struct GRAMFIT_API Fit {

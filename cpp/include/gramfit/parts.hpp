@@ -52,7 +52,7 @@ struct LevelVariance {
 };
 
 /// For robust errors, whose root also holds the uncertainty of the mean response. This is what is
-/// kept of the classical covariance.
+/// kept of the classical covariance of least squares.
 struct Bread {
   Matrix root;
   RowFunctions whitening;

@@ -90,8 +90,8 @@ class Features {
   /// The terms' own penalties, in order. That of `shrunk` follows those of the terms within it.
   [[nodiscard]] Index penalties() const;
   [[nodiscard]] Smoothing smoothing(Runtime& runtime) const;
-  /// Throws if there is one, for the estimators that would ignore it.
-  void require_no_penalties() const;
+  /// The label of the first term that has one.
+  [[nodiscard]] std::string penalised_term() const;
 
   /// Throws for a row of x at which the given feature is not finite, naming the cause.
   [[noreturn]] void blame(const Source& x, Index row, Index feature) const;

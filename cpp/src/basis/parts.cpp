@@ -117,14 +117,11 @@ Smoothing Features::smoothing(Runtime& runtime) const {
   return all;
 }
 
-void Features::require_no_penalties() const {
-  if (penalties() == 0) return;
+std::string Features::penalised_term() const {
   for (const Part& part : parts()) {
-    if (part.penalties.count == 0) continue;
-    refuse("the term ", part.label(input_names({})),
-           " has a penalty of its own, as each Smooth and shrunk term has, "
-           "and only additive applies it; use additive, or else a BSpline and no shrunk");
+    if (part.penalties.count > 0) return part.label(input_names({}));
   }
+  return {};
 }
 
 }  // namespace gramfit::detail

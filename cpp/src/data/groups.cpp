@@ -187,6 +187,13 @@ Source key_column(const Data& data, const char* role, const Data& x) {
   return column;
 }
 
+std::vector<Source> key_columns(const std::vector<Data>& given, const char* role, const Data& x) {
+  std::vector<Source> sources;
+  sources.reserve(given.size());
+  for (const Data& each : given) sources.push_back(key_column(each, role, x));
+  return sources;
+}
+
 Groups::Groups(const Source& by, bool drops, Runtime& runtime) {
   const KeyReader keys(by);
   KeySurvey survey = survey_all(keys, by, drops, runtime);

@@ -8,6 +8,7 @@ namespace gramfit::detail {
 
 /// Throws unless it is one column with a value for each row of X.
 Source key_column(const Data& data, const char* role, const Data& x);
+std::vector<Source> key_columns(const std::vector<Data>& given, const char* role, const Data& x);
 
 /// The keys of the rows that take part in a fit, numbered in the order of the levels.
 struct Codes {

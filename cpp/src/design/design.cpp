@@ -140,16 +140,16 @@ Design Design::with_targets(const Indices& targets) const {
   Design part =
       on_same_rows({x_, features_, targets == first_indices(k()) ? y_ : y_.value().select(targets),
                     weights_, structured()});
-  if (absorbed_ == nullptr) return part;
-  part.effect_columns_.resize(m());
-  for (const Index t : targets) part.effect_columns_.push_back(effect_columns_[m() + t]);
+  if (transform_ == nullptr) return part;
+  part.transform_columns_.resize(m());
+  for (const Index t : targets) part.transform_columns_.push_back(transform_columns_[m() + t]);
   return part;
 }
 
-Design Design::absorbing(const Absorbed& effects) const {
+Design Design::transformed(const RowTransform& transform) const {
   Design rest = densified();
-  rest.absorbed_ = &effects;
-  rest.effect_columns_ = first_indices(m() + k());
+  rest.transform_ = &transform;
+  rest.transform_columns_ = first_indices(m() + k());
   return rest;
 }
 
@@ -308,20 +308,19 @@ void Design::pack(Rows rows, const Standardisation& standard, bool extended, Blo
   for (const auto [first, count] : {Span{0, skipped_targets.first}, Span{resume, k() - resume}}) {
     if (y_) copy(*y_, first, {{m() + first, count}, dense_ + first});
   }
-  if (absorbed_ != nullptr)
-    absorbed_->subtract(rows, effect_columns_, from(standard.scale, 0), block.z);
+  if (transform_ != nullptr)
+    transform_->apply(rows, transform_columns_, from(standard.scale, 0), block.z);
   if (weights_ && standard.scale.size() > 0) {
     kernels().pack.standardise(root, nullptr, nullptr, from(standard.scale, m() + k()));
   }
 }
 
 std::optional<Strided> Design::in_place(Rows rows, const Standardisation& standard) const {
-  return features_.plain() && absorbed_ == nullptr ? contiguous_rows(x_, rows, standard)
-                                                   : std::nullopt;
+  return plain() ? contiguous_rows(x_, rows, standard) : std::nullopt;
 }
 
 std::optional<Strided> Design::targets_in_place(Rows rows, const Standardisation& standard) const {
-  return y_ && absorbed_ == nullptr ? contiguous_rows(*y_, rows, standard) : std::nullopt;
+  return y_ && transform_ == nullptr ? contiguous_rows(*y_, rows, standard) : std::nullopt;
 }
 
 Ahead Design::ahead(Rows rows, Block& block) const {
@@ -352,9 +351,15 @@ VecD Design::pack_unweighted(Rows rows, bool extended, Block& block) const {
     each.source.load(rows, 0, nullptr, columns(block.z, each.run.column, each.run.features.count));
   evaluate_terms(rows, block);
   if (y_) y_->load(rows, 0, nullptr, columns(block.z, dense_, k()));
-  if (absorbed_ != nullptr) absorbed_->subtract(rows, effect_columns_, nullptr, block.z);
+  if (transform_ != nullptr) transform_->apply(rows, transform_columns_, nullptr, block.z);
   VecD weights = VecD::Ones(rows.count);
   if (weights_) weights_->load(rows, 0, nullptr, {weights.data(), nullptr, 0, rows.count, 1});
+  return weights;
+}
+
+VecD Design::pack_valid(Rows rows, bool extended, Block& block) const {
+  VecD weights = pack_unweighted(rows, extended, block);
+  require_valid(rows, block, weights);
   return weights;
 }
 

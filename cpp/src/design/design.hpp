@@ -3,11 +3,24 @@
 
 #include <gramfit/options.hpp>
 
-#include "design/absorbed.hpp"
 #include "design/block.hpp"
 #include "runtime/runtime.hpp"
 
 namespace gramfit::detail {
+
+/// A step on each packed block, such as taking off absorbed effects.
+class RowTransform {
+ public:
+  RowTransform() = default;
+  RowTransform(const RowTransform&) = delete;
+  RowTransform& operator=(const RowTransform&) = delete;
+  virtual ~RowTransform() = default;
+
+  /// Changes the first columns of z, which are these of [Φ T]. They have been multiplied by its
+  /// last one, and by `scale` unless that is null. Several threads may call this at once.
+  virtual void apply(Rows rows, const Indices& own, const double* scale,
+                     const Columns& z) const = 0;
+};
 
 class Design {
  public:
@@ -32,20 +45,21 @@ class Design {
   /// dense.
   [[nodiscard]] Design with_targets(const Indices& targets) const;
   [[nodiscard]] Design with_features(Features features) const {
-    return on_same_rows({x_, std::move(features), y_, weights_, absorbed_ == nullptr});
+    return on_same_rows({x_, std::move(features), y_, weights_, transform_ == nullptr});
   }
   [[nodiscard]] Design without_targets() const {
-    return on_same_rows({x_, features_, {}, weights_, absorbed_ == nullptr});
+    return on_same_rows({x_, features_, {}, weights_, transform_ == nullptr});
   }
   [[nodiscard]] Design with_weights(Source weights) const {
-    return on_same_rows({x_, features_, y_, std::move(weights), absorbed_ == nullptr});
+    return on_same_rows({x_, features_, y_, std::move(weights), transform_ == nullptr});
   }
   [[nodiscard]] Design densified() const {
     return on_same_rows({x_, features_, y_, weights_, false});
   }
-  /// A dense design of what the effects leave. They must outlive it.
-  [[nodiscard]] Design absorbing(const Absorbed& effects) const;
-  [[nodiscard]] const Absorbed* absorbed() const { return absorbed_; }
+  /// A dense design of the transformed rows. The transform must outlive it.
+  [[nodiscard]] Design transformed(const RowTransform& transform) const;
+  /// Whether Φ is X as it lies: there is neither a basis nor a transform.
+  [[nodiscard]] bool plain() const { return features_.plain() && transform_ == nullptr; }
   /// A design of which these are all the rows.
   [[nodiscard]] Design with_rows(Rows rows) const {
     Design part = *this;
@@ -97,7 +111,10 @@ class Design {
 
   /// [Φ T 1] with no shift and no weights. Also returns the weights.
   VecD pack_unweighted(Rows rows, bool extended, Block& block) const;
-  /// Throws for the first bad weight, or value that is not finite in a row that is present.
+  /// The same, but throws for the first bad weight, or value that is not finite in a row that is
+  /// present.
+  VecD pack_valid(Rows rows, bool extended, Block& block) const;
+  /// Throws if a block of these rows has a value that is not finite, or a bad weight.
   void require_valid(Rows rows, const Block& unweighted, const VecD& weights) const;
 
  private:
@@ -116,14 +133,15 @@ class Design {
 
   [[nodiscard]] Design on_same_rows(Design other) const {
     other.rows_ = rows_;
-    other.absorbed_ = absorbed_;
-    other.effect_columns_ = effect_columns_;
-    if (absorbed_ != nullptr) other.effect_columns_.resize(other.m() + other.k());
+    other.transform_ = transform_;
+    other.transform_columns_ = transform_columns_;
+    if (transform_ != nullptr) other.transform_columns_.resize(other.m() + other.k());
     return other;
   }
   void arrange(bool banded);
   void prepare(Rows rows, bool extended, Block& block) const;
   void find_inputs();
+
   [[nodiscard]] TermInputs inputs_of(const Evaluation& evaluation, Rows rows, Block& block) const;
   void evaluate_terms(Rows rows, Block& block) const;
   void standardise(Rows rows, const Standardisation& standard, DenseRun run, bool shifted,
@@ -133,8 +151,8 @@ class Design {
 
   Source x_;
   Rows rows_;
-  const Absorbed* absorbed_ = nullptr;
-  Indices effect_columns_;  // Where each feature and target is among its effects.
+  const RowTransform* transform_ = nullptr;
+  Indices transform_columns_;  // Which of its columns each feature and target is.
   Features features_;
   std::optional<Source> y_;
   std::optional<Source> weights_;

@@ -98,14 +98,6 @@ VecDd remaining_mean(const Standardisation& standard, const VecDd& mean, const V
   return rest;
 }
 
-void require_valid_rows(const Design& design) {
-  Block block;
-  for (Index first = 0; first < design.all().count; first += design.block_rows()) {
-    const Rows rows = design.all().slice(first, design.block_rows());
-    design.require_valid(rows, block, design.pack_unweighted(rows, false, block));
-  }
-}
-
 void rows_to_columns(const double* rows, Index length, const Columns& out) {
   kernels().pack.to_columns(
       {reinterpret_cast<const char*>(rows), out.rows, out.cols, 8 * length, 8, false}, nullptr,

@@ -27,9 +27,6 @@ Standardisation standardisation_of(const Design& design, const VecDd& mean, cons
 /// What such a block still holds of the mean, in those units.
 VecDd remaining_mean(const Standardisation& standard, const VecDd& mean, const VecD& unit);
 
-/// Goes through all the rows to throw for the first bad weight, or value that is not finite.
-void require_valid_rows(const Design& design);
-
 /// The map from a block to Φ·matrix + √w·offsetᵀ.
 class BlockMultiplier {
  public:

@@ -1,5 +1,5 @@
-// The driver of every pass over the rows. Accumulating, refining, leverages and prediction are its
-// visitors. It cuts the rows into slabs of blocks by shape alone, and adds the slabs in order.
+// The driver of the passes over the rows. It cuts them into slabs of blocks by shape alone, and
+// merges the slabs' results in order, so the threads never change a bit.
 #pragma once
 
 #include <algorithm>
@@ -64,80 +64,49 @@ struct Visit {
 
 class Pass {
  public:
+  using Visitor = std::function<void(const Visit&)>;
+
   /// `scratch` is the doubles of sums and working space that each thread needs beside its block.
-  Pass(const Design& design, Rows rows, double cycles_per_row, Runtime& runtime, double scratch = 0)
-      : rows_(rows),
-        block_rows_(design.block_rows()),
-        slab_rows_(block_rows_ * slab_blocks(rows.count / block_rows_,
-                                             cycles_per_row * static_cast<double>(block_rows_),
-                                             design.structured() ? scratch : 0)),
-        slabs_(divide_up(rows.count, slab_rows_)),
-        threads_(design.features().thread_safe()
-                     ? runtime.threads_for(
-                           slabs_, cycles_per_row * static_cast<double>(rows.count),
-                           scratch + 2 * cells(block_rows_, design.row_width() + design.k()),
-                           3 * scratch)
-                     : 1),
-        blocks_(threads_),
-        runtime_(runtime),
-        stage_(runtime, rows.count) {}
+  Pass(const Design& design, Rows rows, double cycles_per_row, Runtime& runtime,
+       double scratch = 0);
+  /// One that visits the blocks in order, on the calling thread.
+  static Pass in_order(const Design& design, Rows rows, Runtime& runtime);
+  /// One for scatter(), whose rows have `width` values.
+  static Pass scattering(const Design& design, Index width, Runtime& runtime);
 
   [[nodiscard]] int threads() const { return threads_; }
 
   /// Visits each block. Of several exceptions, which one comes out depends on timing.
-  void run(const std::function<void(const Visit&)>& visit) {
-    runtime_.for_each(slabs_, threads_,
-                      [&](Index slab, int worker) { run_slab(slab, worker, visit); });
-  }
-
+  void run(const Visitor& visit);
   /// Visits each block with `size` sums to add to, and returns their totals.
   template <class T>
-  Vec<T> sum(Index size, const std::function<void(const Visit&, T*)>& visit) {
-    const Index padded = size + (threads_ > 1 ? 16 : 0);  // Keeps threads off each other's lines.
-    std::vector<Vec<T>> parts(Runtime::window(threads_));
-    const auto part_of = [&](Index slab) -> Vec<T>& { return parts[slab % std::ssize(parts)]; };
-    TreeSum<T> tree;
-    runtime_.in_order(
-        slabs_, threads_,
-        [&](Index slab, int worker) {
-          T* sums = part_of(slab).setZero(padded).data();
-          run_slab(slab, worker, [&](const Visit& at) { visit(at, sums); });
-        },
-        [&](Index slab) { tree.add(part_of(slab)); });
-    Vec<T> total = std::move(tree).total(size);
-    total.conservativeResize(size);
-    return total;
-  }
+  Vec<T> sum(Index size, const std::function<void(const Visit&, T*)>& visit);
+  /// For sums that are too many for each thread to have its own, such as those of each level.
+  /// visit(at, sums, out) adds to `size` sums as above, and writes the block's values row by row.
+  /// `merge` then gets those of several blocks, in order and one call at a time.
+  VecD scatter(Index size, const std::function<void(const Visit&, double*, double*)>& visit,
+               const std::function<void(Rows, const double*)>& merge);
 
  private:
-  static Index slab_blocks(Index blocks, double cycles_per_block, double sums) {
-    const Index fewest =
-        cycles_per_block < blocking::kCyclesOfASlab ? blocking::kFewestSlabBlocks : 1;
-    const auto paying =
-        static_cast<Index>(std::min(1e9, blocking::kCyclesPerSum * sums / cycles_per_block));
-    return std::max(std::clamp(blocks / blocking::kFewestSlabs, fewest, blocking::kMostSlabBlocks),
-                    std::min(paying, blocks / blocking::kFewestLongSlabs + 1));
-  }
-
-  template <class Visitor>
-  void run_slab(Index slab, int worker, const Visitor& visit) {
-    const Rows rows = rows_.slice(slab * slab_rows_, slab_rows_);
-    for (Index first = 0; first < rows.count; first += block_rows_) {
-      if (first % (blocking::kFewestSlabBlocks * block_rows_) == 0 && first > 0) runtime_.poll();
-      visit(Visit{rows.slice(first, block_rows_), rows.slice(first + block_rows_, block_rows_),
-                  worker, blocks_[worker]});
-    }
-    runtime_.advance(rows.count);
-  }
+  Pass(const Design& design, Rows rows, Index slab_blocks, Runtime& runtime, double cycles,
+       double scratch, Index width);
+  void run_slab(Index slab, int worker, const Visitor& visit);
 
   Rows rows_;
   Index block_rows_;
   Index slab_rows_;
   Index slabs_;
+  Index width_;
   int threads_;
   std::vector<Block> blocks_;
   Runtime& runtime_;
   Runtime::Stage stage_;
 };
+
+/// Adds row i of the values to row codes[i] of the sums, unless that is negative.
+void add_by_code(const std::int32_t* codes, Index rows, const double* values, RowMajor& sums);
+
+/// Goes through all the rows to throw for the first bad weight, or value that is not finite.
+void require_valid_rows(const Design& design, Runtime& runtime);
 
 }  // namespace gramfit::detail

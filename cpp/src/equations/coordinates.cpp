@@ -193,6 +193,14 @@ VecD Coordinates::diagonalise(const MatDd& root, const VecD& norms, Runtime& run
   return diagonal;
 }
 
+VecDd Coordinates::intercepts(const MatDd& x, VecDd values, const VecDd& mean) const {
+  for (Index j = 0; j < x.rows(); ++j) {
+    const Dd distance = at_zero(j) - mean[j];
+    for (Index c = 0; c < x.cols() && distance.hi != 0; ++c) values[c] += x(j, c) * distance;
+  }
+  return values;
+}
+
 VecDd Coordinates::block_point(VecDd mean) const {
   if (!to_block_point_.empty())
     mean.head(to_raw().cols()) = transposed_times(to_block_point_, mean.head(to_raw().cols()));

@@ -49,6 +49,9 @@ class Coordinates {
 
   /// With an intercept: the solver's columns at the point where the raw features are all 0.
   [[nodiscard]] Dd at_zero(Index j) const { return at_zero_.size() > 0 ? at_zero_[j] : Dd(); }
+  /// Where the raw features are 0, the functions that have the coefficients x and these values at
+  /// the mean.
+  [[nodiscard]] VecDd intercepts(const MatDd& x, VecDd values, const VecDd& mean) const;
   /// The solver's columns from the block's, if they differ.
   [[nodiscard]] const std::optional<AffineMap>& from_block() const { return from_block_; }
   /// The point of the block's columns that goes with a mean of the solver's. Targets stay as they

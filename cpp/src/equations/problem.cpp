@@ -3,10 +3,6 @@
 #include <utility>
 
 #include "algebra/pivoted_cholesky.hpp"
-#include "basis/implied.hpp"
-#include "equations/null_vectors.hpp"
-#include "equations/single.hpp"
-#include "gram/accumulate.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -34,6 +30,9 @@ VecD sensitivity_of(const Problem& problem, const Sums<T>& sums) {
   const Index m = sums.m();
   VecD size(m);
   for (Index j = 0; j < m; ++j) size[j] = sums.size(j) * sums.unit[j];
+  // The inputs were rounded before any effects were taken off them.
+  if (const VecD& spread = problem.absorbed.spread; spread.size() > 0)
+    size = size.binaryExpr(spread.head(m), &hypotenuse);
   if (problem.features.plain() && sums.magnitude.size() == 0) return size;
   VecD norm = size;
   for (Index j = 0; j < m && problem.intercept; ++j) norm[j] = sums.norm(j) * sums.unit[j];
@@ -63,25 +62,6 @@ void make_complement(Span span, Index p, Sums<Dd>& sums) {
   row[p] = 0.0;
   others([&](Index j, double ratio) { row[p] -= scaled(row[j], ratio); });
   for (Index i = 0; i < sums.m(); ++i) sums.xx(std::min(i, p), std::max(i, p)) = row[i];
-}
-
-void set_coordinates(Problem& problem, const std::function<const Sums<Dd>&()>& sums,
-                     Runtime& runtime) {
-  problem.implied_null = implied_null(problem.features, problem.intercept);
-  if (problem.features.raw()) return;
-  problem.coordinates = Coordinates(problem.features, problem.intercept, sums, runtime);
-  problem.raw_penalty = problem.penalty.diagonal();
-  if (!problem.coordinates.far_from_zero() || problem.penalty.diagonal().isZero(0)) {
-    problem.penalty = problem.penalty.in_coordinates(problem.coordinates.to_raw());
-    return;
-  }
-  Sums<Dd> present = sums();
-  problem.convert(present);
-  VecD norms(problem.m());
-  for (Index j = 0; j < norms.size(); ++j)
-    norms[j] = (problem.intercept ? present.norm(j) : present.size(j)) * present.unit[j];
-  problem.penalty =
-      Penalty(problem.coordinates.diagonalise(problem.penalty.root(runtime), norms, runtime));
 }
 
 }  // namespace
@@ -133,7 +113,14 @@ template <class T>
 void Problem::prepare(Sums<T>& sums) const {
   require_weight(sums.weight.hi);
   VecD sensitivity = sensitivity_of(*this, sums);
-  if (rows != nullptr && rows->absorbed() != nullptr) sensitivity += rows->absorbed()->sensitivity;
+  sums.absorbed = absorbed.df;
+  if (absorbed.error.size() > 0) sensitivity += absorbed.error.head(m()) * (2 / kStoredRounding);
+  // In double, what is left of a column has the rounding of the effects that were taken off it.
+  for (Index j = 0; j < absorbed.spread.size() && sums.error >= kUnitRoundoff; ++j) {
+    if (absorbed.spread[j] > 0)
+      sums.error = std::max(sums.error, std::min(1.0, kUnitRoundoff * absorbed.spread[j] /
+                                                          (sums.norm(j) * sums.unit[j])));
+  }
   if (intercept && sums.error >= kUnitRoundoff)
     sums.error = std::max(sums.error, evaluation_error(features, sums));
   sums.target_spread.resize(sums.k());
@@ -148,6 +135,7 @@ void Problem::prepare(Sums<T>& sums) const {
   }
   convert(sums);
   if (!intercept) sums.recentre(VecDd::Zero(sums.mean.size()));
+  for (const Span span : exact) sensitivity.segment(span.first, span.count).setZero();
   sensitivity.array() /= sums.unit.head(m()).array();
   sums.sensitivity = std::move(sensitivity);
 }
@@ -156,103 +144,5 @@ template void Problem::convert(Sums<double>&) const;
 template void Problem::convert(Sums<Dd>&) const;
 template void Problem::prepare(Sums<double>&) const;
 template void Problem::prepare(Sums<Dd>&) const;
-
-template <class T>
-void SumsCache::adopt(Sums<T> sums) {
-  if (!problem_.intercept) problem_.convert(centred_.emplace(sums.template as<double>()));
-  problem_.prepare(sums);
-  if constexpr (kExtended<T>) {
-    extended_ = std::move(sums);
-  } else {
-    rounded_ = std::move(sums);
-  }
-}
-
-template void SumsCache::adopt(Sums<double>);
-template void SumsCache::adopt(Sums<Dd>);
-
-const Sums<double>* SumsCache::single() {
-  if (rounded_ || extended_ || problem_.rows == nullptr ||
-      problem_.precision != Precision::automatic)
-    return nullptr;
-  if (!std::exchange(tried_single_, true) && single_pays(*problem_.rows, runtime_)) {
-    single_ = accumulate_single(*problem_.rows, runtime_);
-    if (single_) problem_.prepare(*single_);
-  }
-  return single_ ? &*single_ : nullptr;
-}
-
-const Sums<double>& SumsCache::rounded() {
-  if (!rounded_ && extended_) rounded_ = extended_->as<double>();
-  if (!rounded_) adopt(accumulate<double>(*problem_.rows, problem_.rows->all(), runtime_));
-  return rounded_.value();
-}
-
-const Sums<Dd>& SumsCache::extended() {
-  if (!extended_ && problem_.may_revisit())
-    adopt(accumulate<Dd>(*problem_.rows, problem_.rows->all(), runtime_));
-  if (!extended_) extended_ = rounded().as<Dd>();
-  return extended_.value();
-}
-
-const MatD& SumsCache::null_vectors() {
-  if (!null_vectors_) null_vectors_ = confirmed_null_vectors(problem_, rounded(), runtime_);
-  return *null_vectors_;
-}
-
-bool SumsCache::starts_extended() const {
-  return problem_.precision == Precision::extended ||
-         (extended_ && extended_->error < kUnitRoundoff);
-}
-
-const char* SumsCache::precision() const {
-  if (starts_extended()) return "extended";
-  return single_ && !rounded_ ? "single" : "double";
-}
-
-Job::Job(const Design& design, Penalty penalty, bool intercept, Precision precision,
-         Runtime& threads)
-    : Job({design.features(),
-           &design,
-           design.k(),
-           intercept,
-           precision,
-           {},
-           std::move(penalty),
-           {},
-           {}},
-          threads) {
-  std::optional<Sums<Dd>> early;
-  const auto take_sums = [&]() -> const Sums<Dd>& {
-    if (early) return *early;
-    return early.emplace(problem.may_revisit()
-                             ? accumulate<Dd>(design, design.all(), runtime)
-                             : accumulate<double>(design, design.all(), runtime).as<Dd>());
-  };
-  set_coordinates(problem, take_sums, runtime);
-  if (!early) return;
-  if (problem.may_revisit()) problem.precision = Precision::extended;
-  sums.adopt(*std::move(early));
-}
-
-Job::Job(const Sums<Dd>& given, const Features& features, Penalty penalty, bool intercept,
-         Runtime& threads)
-    : Job({features,
-           nullptr,
-           given.k(),
-           intercept,
-           given.error < kUnitRoundoff ? Precision::extended : Precision::standard,
-           {},
-           std::move(penalty),
-           {},
-           {}},
-          threads) {
-  set_coordinates(problem, [&]() -> const Sums<Dd>& { return given; }, runtime);
-  if (problem.precision == Precision::extended) {
-    sums.adopt(given);
-  } else {
-    sums.adopt(given.as<double>());
-  }
-}
 
 }  // namespace gramfit::detail

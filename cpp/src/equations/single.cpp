@@ -33,7 +33,7 @@ bool well_conditioned(MatD corner, Index m, Runtime& runtime) {
 
 bool single_pays(const Design& design, Runtime& runtime) {
   const Index m = design.m();
-  if (m < kFewestFeatures || design.k() * kFeaturesPerTarget > m || !design.features().plain() ||
+  if (m < kFewestFeatures || design.k() * kFeaturesPerTarget > m || !design.plain() ||
       design.structured() || design.all().count < std::max(kFewestRows, 2 * m)) {
     return false;
   }

@@ -25,4 +25,9 @@ constexpr double kErrorMargin = 2;
 /// Past this contraction, refinement would take more passes than better sums cost.
 constexpr double kRefinableContraction = 1e-3;
 
+/// How much of the sums' noise their products with the targets have. Many products of either sign
+/// have partial sums far below the norms: the errors of Φᵀt measure under 2u there, which keeps a
+/// target of pure noise on the first rung.
+inline double target_noise_share(double rows) { return rows > 10'000 ? 0.25 : 1.0; }
+
 }  // namespace gramfit::detail

@@ -1,298 +1,284 @@
-// The public estimators: from the caller's data to a job, by the tall route or the wide one.
-#include <algorithm>
-#include <array>
+// The public estimators. Each is a recipe on a Model, whether that has rows or only their sums.
 #include <gramfit/estimators.hpp>
 
-#include "design/model_frame.hpp"
-#include "equations/tolerances.hpp"
-#include "estimators/additive_fit.hpp"
-#include "estimators/bounded.hpp"
-#include "estimators/dual_to_primal.hpp"
-#include "estimators/fitting.hpp"
-#include "estimators/inference.hpp"
-#include "estimators/iterative.hpp"
-#include "estimators/path.hpp"
+#include "estimators/least_squares.hpp"
+#include "estimators/model.hpp"
 #include "gram/accumulate.hpp"
-#include "gram/origin.hpp"
-#include "runtime/refuse.hpp"
-#include "solvers/dual/dual_ridge.hpp"
+#include "inference/whitened_rows.hpp"
+#include "mixed/additive_fit.hpp"
+#include "results/assemble.hpp"
+#include "solvers/direct/cholesky.hpp"
+#include "tuning/path.hpp"
+#include "tuning/tune.hpp"
 #include "tuning/validation.hpp"
 
 namespace gramfit {
 namespace detail {
 namespace {
 
-// Up to here a wide problem in wildly mixed units can fall back on the M × M system.
-constexpr Index kMostFallbackFeatures = 2048;
-// The wide route reads raw columns. In double-double it can afford to lose this factor to an
-// offset.
-constexpr double kMostWideGrowth = 1e6;
-
-double least_lam(const LeastSquaresFit& /*fit*/) { return 0; }
-template <class Penalised>
-double least_lam(const Penalised& fit) {
-  return std::ranges::min(fit.lam);
-}
-
-// The wide route, which gives nothing where the tall one is safer and affordable.
-template <class Estimator>
-auto estimate_wide(const Design& design, const Penalty& penalty, const MatD& mean, bool intercept,
-                   const Options& options, Runtime& runtime, Estimator fit)
-    -> std::optional<std::invoke_result_t<Estimator, Job&, const MatD&>> {
-  const bool may_fall_back = design.m() <= kMostFallbackFeatures;
-  if (may_fall_back && choose_origin(design, kMostWideGrowth)) return std::nullopt;
-  DualReduction reduction(design, penalty, mean, intercept, runtime);
-  const bool standard = options.precision == Precision::standard;
-  for (bool extended = options.precision == Precision::extended || !reduction.reduce<double>();;
-       extended = true) {
-    if (extended) reduction.reduce<Dd>();
-    const Design reduced = reduction.design();
-    Job job(reduced, reduction.penalty(), intercept,
-            extended ? Precision::extended : options.precision, runtime);
-    auto result = fit(job, MatD());
-    result.report.error = std::max(result.report.error, reduction.error(least_lam(result)));
-    if (!result.report.accurate() && !standard && !extended) continue;
-    // At λ = 0 the answer has the least norm, not the least penalty, which the reduction finds.
-    const bool wrong_norm =
-        least_lam(result) == 0 && penalty.diagonal().minCoeff() != penalty.diagonal().maxCoeff();
-    if (may_fall_back && (wrong_norm || (!result.report.accurate() && !standard)))
-      return std::nullopt;
-    DualToPrimal{reduction, design.features().layout(), mean, options}(result);
-    if constexpr (std::is_same_v<decltype(result), Posterior>)
-      set_unseen_prior(design.features(), penalty.diagonal(), result);
-    result.report.threads = runtime.threads_used();
-    return result;
+// With absorbed effects, the solver's R² is that of what they leave.
+void count_effects_in_r2(const Sample& sample, LeastSquaresFit& fit) {
+  const Absorbed* absorbed = sample.absorbed(fit.predictor.layout);
+  if (absorbed == nullptr) return;
+  fit.within_r2 = fit.r2;
+  for (Index t = 0; t < sample.k(); ++t) {
+    const double total = absorbed->summary().spread[sample.m() + t];
+    fit.r2[t] = total > 0 ? 1 - std::pow(std::sqrt(fit.rss[t]) / total, 2) : kNaN;
   }
 }
 
-// What only some estimators have, and by which they may take another route.
-struct Arguments {
-  std::span<const double> lams{};  // NOLINT(readability-redundant-member-init)
-  const Search* search = nullptr;
-  const Prior* prior = nullptr;
-};
-
-template <class Result>
-std::optional<Result> estimate_sparse(const SparseJob& job, const Arguments& arguments) {
-  if constexpr (std::is_same_v<Result, RidgeCVFit>) return iterate_ridge_cv(job, *arguments.search);
-  if constexpr (std::is_same_v<Result, RidgeFit>) {
-    if (!arguments.lams.empty()) return iterate_ridge(job, arguments.lams);
-  }
-  require_direct(job.design, std::is_same_v<Result, RidgeFit> ? "leave-one-out" : "the covariance");
-  return std::nullopt;
-}
-
-// Calls fit(job, prior mean), unless the estimator has a better route, and returns what it does.
-template <class Estimator>
-auto route(Design design, const Options& options, const Arguments& arguments, Runtime& runtime,
-           Estimator fit) {
-  using Result = std::invoke_result_t<Estimator, Job&, const MatD&>;
-  Penalty penalty(options.penalty, design.features(), runtime);
-  const MatD mean = arguments.prior != nullptr
-                        ? read_prior_mean(*arguments.prior, design.m(), design.k())
-                        : MatD();
-  const bool intercept = wants_intercept(options, design.features());
-  if (design.sparse()) {
-    if (auto result = estimate_sparse<Result>({design, penalty, intercept, runtime}, arguments))
-      return *std::move(result);
-  }
-  if constexpr (std::is_same_v<Result, RidgeFit>) {
-    const double one_lam = arguments.lams.size() == 1 ? arguments.lams[0] : 0.0;
-    if (auto result = dual_ridge(design, penalty, one_lam, intercept, options.precision, runtime))
-      return *std::move(result);
-  }
-  if (DualReduction::suits(design, penalty)) {
-    if (auto result = estimate_wide(design, penalty, mean, intercept, options, runtime, fit))
-      return *std::move(result);
-  }
-  if (std::optional<Features> moved = choose_origin(design))
-    design = design.with_features(*std::move(moved));
-  if constexpr (std::is_same_v<Result, LeastSquaresFit>) penalty = no_penalty(design.features());
-  Job job(design, std::move(penalty), intercept, options.precision, runtime);
-  return fit(job, mean);
-}
-
-// The λs come from the sums alone, so there is nothing to refine: where sums in double fall short,
-// they are taken again in double-double.
-AdditiveFit estimate_additive(const Design& given, const Lams& lams, const Options& options,
-                              Runtime& runtime) {
-  require_no_penalty_option(options);
-  require_no_bounds(options);
-  const AdditivePlan plan(choose_origin(given).value_or(given.features()), lams, given.k(),
-                          wants_intercept(options, given.features()), true, runtime);
-  const Design rest = given.with_features(plan.rest);
-  const bool automatic = options.precision == Precision::automatic;
-  const bool cheap = cells(rest.all().count, rest.row_width() * (rest.row_width() + rest.k())) <
-                     blocking::kCheapExtendedProducts;
-  if (plan.eliminated_term >= 0) {
-    require_memory(16 * cells(plan.levels.count, rest.m() + rest.k() + 2), "the products of ",
-                   plan.levels.count, " levels with ", rest.m(), " other terms");
-    runtime.expect_stages(2);
-  }
-  for (bool extended = automatic ? cheap || plan.eliminated_term >= 0
-                                 : options.precision == Precision::extended;
-       ; extended = true) {
-    Sums<Dd> sums = extended ? accumulate<Dd>(rest, rest.all(), runtime)
-                             : accumulate<double>(rest, rest.all(), runtime).as<Dd>();
-    std::optional<LevelSums> levels;
-    if (plan.eliminated_term >= 0) {
-      levels = sum_levels(given.with_features(plan.features), plan.eliminated_term,
-                          plan.intercept ? sums.mean : VecDd::Zero(sums.mean.size()), runtime);
+LeastSquaresFit fit_least_squares(const Given& given, const Options& options) {
+  Model model(kLeastSquares, given, options);
+  Sample& sample = model.sample();
+  const Penalty penalty = Penalty::none(options.bounds, sample.m());
+  return model.fit([&] {
+    Solution solution = solve(sample, penalty, std::vector(sample.k(), 0.0), Wanted::covariance);
+    LeastSquaresFit fit = least_squares_of(solution);
+    if (model.robust()) {
+      model.set_robust_errors({fit.count,
+                               VecD::Constant(sample.k(), fit.count - fit.df_resid),
+                               has_small_residuals(fit.r2),
+                               {}},
+                              fit);
     }
-    AdditiveFit fit = fit_additive(plan, std::move(sums), levels ? &*levels : nullptr, runtime);
-    const Report& report = fit.report;
-    const bool settled = report.accurate() && report.dependent.empty() && fit.converged &&
-                         std::max(report.rss_error, report.derived_error) <= kRssTolerance;
-    if (settled || extended || !automatic) return fit;
-  }
-}
-
-// Calls fit(design, runtime) on the rows that take part.
-template <class Estimator>
-auto with_rows(const Data& x, const Data& y, const Options& options, Estimator fit) {
-  require_classical(options);
-  Runtime runtime(options.threads, &options.cancel, &options.progress);
-  const ModelFrame frame(x, &y, options.basis, options, runtime);
-  frame.require_rows();
-  const Design design = frame.design(runtime);
-  auto result = fit(design, runtime);
-  result.n_dropped = frame.dropped(runtime);
-  result.predictor.drops_missing = options.missing == Missing::drop;
-  runtime.finish();
-  return result;
-}
-
-ConstrainedProblem constrained_problem(const Design& design, const Options& options,
-                                       Runtime& runtime) {
-  return pose_constrained(design.features(), choose_origin(design).value_or(design.features()),
-                          design.k(), options, runtime);
-}
-
-template <class Estimator>
-auto estimate(const Data& x, const Data& y, const Options& options, const Arguments& arguments,
-              Estimator fit) {
-  using Result = std::invoke_result_t<Estimator, Job&, const MatD&>;
-  return with_rows(x, y, options, [&](const Design& design, Runtime& runtime) {
-    design.features().require_no_penalties();
-    const auto unbounded = [&] { return route(design, options, arguments, runtime, fit); };
-    if constexpr (std::is_same_v<Result, RidgeFit> || std::is_same_v<Result, LeastSquaresFit>) {
-      if (!options.bounds.empty()) {
-        const ConstrainedProblem posed = constrained_problem(design, options, runtime);
-        Loss loss = Loss::of(posed, design, runtime);
-        const bool affordable = !(loss.partial() && design.structured());
-        return fit_bounded(loss, arguments.lams,
-                           affordable ? std::function(unbounded) : std::function<Result()>());
-      }
-    }
-    require_no_bounds(options);
-    return unbounded();
+    count_effects_in_r2(sample, fit);
+    return fit;
   });
 }
 
-// Calls fit(problem, design, runtime).
-template <class Estimator>
-auto estimate_lasso(const Data& x, const Data& y, const Options& options, Estimator fit) {
-  return with_rows(x, y, options, [&](const Design& design, Runtime& runtime) {
-    design.features().require_no_penalties();
-    return fit(constrained_problem(design, options, runtime), design, runtime);
+RidgeFit fit_ridge(const Given& given, std::span<const double> lam, const Options& options) {
+  Model model(kRidge, given, options);
+  const Penalty penalty = model.penalty();
+  return model.fit([&] {
+    RidgeFit fit{{}, per_target(lam, model.sample().k(), "lam")};
+    Solution solution = solve(model.sample(), penalty, fit.lam);
+    present(solution, fit);
+    return fit;
+  });
+}
+
+Penalty elastic_net(Model& model, double l1_ratio) {
+  if (!(l1_ratio >= 0 && l1_ratio <= 1))
+    refuse("l1_ratio is ", l1_ratio, "; it must be from 0, for ridge, to 1, for the lasso");
+  Penalty penalty = model.penalty();
+  penalty.l1_ratio = l1_ratio;
+  return penalty;
+}
+
+LassoFit fit_lasso(const Given& given, std::span<const double> lam, double l1_ratio,
+                   const Options& options) {
+  Model model(kLasso, given, options);
+  const Penalty penalty = elastic_net(model, l1_ratio);
+  return model.fit([&] {
+    LassoFit fit{{}, per_target(lam, model.sample().k(), "lam"), l1_ratio};
+    Solution solution = solve(model.sample(), penalty, fit.lam);
+    present(solution, fit);
+    return fit;
+  });
+}
+
+// Presents the solution at the chosen λ, with the members that both cross-validated fits have.
+template <class Result>
+Result validated_fit(Solution& solution, Validated& table) {
+  Result fit;
+  present(solution, fit);
+  fit.lam = std::move(table.lam);
+  fit.lams = std::move(table.lams);
+  fit.scores = std::move(table.scores);
+  fit.at_edge = table.at_edge;
+  return fit;
+}
+
+// Moments have no rows to leave out, so for them that default stands for its estimate.
+RidgeCVFit fit_ridge_cv(const Given& given, Search search, const Options& options) {
+  if (search.relative)
+    refuse("Search::relative is for lasso_cv; give ridge_cv the lams themselves");
+  if (given.moments != nullptr && search.method == Validation::leave_one_out)
+    search.method = Validation::generalized;
+  Model model(kRidgeCV | choices_of(search), given, options);
+  const Penalty penalty = model.penalty();
+  return model.fit([&] {
+    Validated table;
+    Solution solution = tune(model.sample(), penalty, search, table);
+    auto fit = validated_fit<RidgeCVFit>(solution, table);
+    fit.effective_df = std::move(table.effective_df);
+    fit.deferred_path = std::move(solution.path);
+    return fit;
+  });
+}
+
+LassoCVFit fit_lasso_cv(const Given& given, Search search, double l1_ratio,
+                        const Options& options) {
+  if (search.by_r2) refuse("Search::by_r2 is for ridge_cv; lasso_cv scores by the squared error");
+  if (search.method == Validation::leave_one_out) search.method = Validation::folds;
+  Model model(kLassoCV | choices_of(search), given, options);
+  const Penalty penalty = elastic_net(model, l1_ratio);
+  return model.fit([&] {
+    Validated table;
+    Solution solution = tune(model.sample(), penalty, search, table);
+    auto fit = validated_fit<LassoCVFit>(solution, table);
+    Path path = solution.path(options);
+    show_chosen(fit, fit.lam, fit.lams, path);
+    fit.l1_ratio = l1_ratio;
+    fit.fold_scores = std::move(table.fold_scores);
+    fit.path = std::move(path.coefs);
+    fit.intercept_path = std::move(path.intercepts);
+    return fit;
+  });
+}
+
+MatD read_prior_mean(const View& mean, Index m, Index k) {
+  if ((mean.rows != m && mean.rows != 1) ||
+      (mean.cols != 1 && (mean.cols != k || mean.rows != m))) {
+    refuse("prior_mean has shape (", mean.rows, ", ", mean.cols, "); give one value, ", m,
+           " values or a ", m, " x ", k, " matrix");
+  }
+  return Source(mean, "prior_mean").read_all().replicate(mean.rows == m ? 1 : m, k / mean.cols);
+}
+
+Posterior fit_bayes(const Given& given, const Prior& prior, const Options& options) {
+  Model model(kBayes, given, options);
+  Penalty penalty = model.penalty();
+  if (prior.mean)
+    penalty.mean = read_prior_mean(*prior.mean, model.sample().m(), model.sample().k());
+  return model.fit([&] {
+    Variances chosen;
+    Solution solution = tune(model.sample(), penalty, prior, chosen);
+    Posterior fit;
+    present(solution, fit);
+    fit.noise_var = std::move(chosen.noise_var);
+    fit.prior_var = std::move(chosen.prior_var);
+    fit.lam = std::move(chosen.lam);
+    fit.log_evidence = std::move(chosen.log_evidence);
+    return fit;
+  });
+}
+
+AdditiveFit fit_additive(const Given& given, const Lams& lams, const Options& options) {
+  Model model(kAdditive, given, options);
+  return model.fit([&] {
+    std::vector<MatD> shrinkage;
+    AdditiveFit fit = fit_mixed(model.sample(), lams, model.robust() ? &shrinkage : nullptr);
+    if (model.robust())
+      model.set_robust_errors({fit.count, map(fit.edf), false, std::move(shrinkage)}, fit);
+    return fit;
   });
 }
 
 }  // namespace
+
+RidgeCVFit ridge_cv_deferring_path(const Data& x, const Data& y, const Search& search,
+                                   const Options& options) {
+  return fit_ridge_cv({x, y}, search, options);
+}
+
+Matrix held_out_residuals(const Data& x, const Data& y, std::span<const double> lams,
+                          const Options& options) {
+  require_not_negative(lams, "a value of lams");
+  if (lams.empty()) refuse("lams is empty; give at least one value");
+  Model model(kRidgeCV | kLeaveOneOut, {x, y}, options);
+  Sample& sample = model.sample();
+  const Penalty penalty = model.penalty();
+  const Search search;
+  Matrix residuals;
+  // The fit at the least λ decides whether the dual is accurate enough.
+  factor(sample, penalty, choose_solver(sample, penalty, {lams, Wanted::coefficients, &search}),
+         [&](NormalEquations& equations) {
+           residuals =
+               Matrix(sample.given_rows()->all().count, sample.k() * std::ssize(lams), kNaN);
+           const Validator validator = leave_one_out(equations, &residuals);
+           validator.errors(validator.spectrum, {lams.begin(), lams.end()});
+           return solve_by_cholesky(equations, std::vector(sample.k(), std::ranges::min(lams)));
+         });
+  return residuals;
+}
+
 }  // namespace detail
 
-using detail::Job;
-using detail::MatD;
+using namespace detail;
 
 LeastSquaresFit least_squares(const Data& x, const Data& y, const Options& options) {
-  if (options.penalty) detail::refuse("least_squares takes no penalty; use ridge");
-  if (!detail::is_classical(options.inference)) return detail::fit_with_inference(x, y, options);
-  const double lam = 0;
-  return detail::estimate(x, y, options, {.lams = {&lam, 1}},
-                          [](Job& job, const MatD&) { return fit_least_squares(job); });
+  return fit_least_squares({x, y}, options);
+}
+
+LeastSquaresFit Moments::least_squares(const Options& options) const {
+  return fit_least_squares(*impl_, options);
 }
 
 RidgeFit ridge(const Data& x, const Data& y, std::span<const double> lam, const Options& options) {
-  detail::require_not_negative(lam, "lam");
-  return detail::estimate(x, y, options, {.lams = lam},
-                          [&](Job& job, const MatD&) { return fit_ridge(job, lam); });
+  return fit_ridge({x, y}, lam, options);
 }
 
 RidgeFit ridge(const Data& x, const Data& y, double lam, const Options& options) {
-  return ridge(x, y, std::span(&lam, 1), options);
+  return fit_ridge({x, y}, {&lam, 1}, options);
+}
+
+RidgeFit Moments::ridge(std::span<const double> lam, const Options& options) const {
+  return fit_ridge(*impl_, lam, options);
+}
+
+RidgeFit Moments::ridge(double lam, const Options& options) const {
+  return fit_ridge(*impl_, {&lam, 1}, options);
 }
 
 RidgeCVFit ridge_cv(const Data& x, const Data& y, const Search& search, const Options& options) {
-  return detail::with_path(detail::ridge_cv_deferring_path(x, y, search, options), options);
+  return with_path(fit_ridge_cv({x, y}, search, options), options);
 }
 
-RidgeCVFit detail::ridge_cv_deferring_path(const Data& x, const Data& y, const Search& search,
-                                           const Options& options) {
-  if (search.relative)
-    refuse("Search::relative is for lasso_cv; give ridge_cv the lams themselves");
-  return estimate(x, y, options, {.search = &search},
-                  [&](Job& job, const MatD&) { return fit_ridge_cv(job, search); });
+RidgeCVFit Moments::ridge_cv(const Search& search, const Options& options) const {
+  return with_path(fit_ridge_cv(*impl_, search, options), options);
 }
 
-Matrix detail::held_out_residuals(const Data& x, const Data& y, std::span<const double> lams,
-                                  const Options& options) {
-  require_not_negative(lams, "a value of lams");
-  if (lams.empty()) refuse("lams is empty; give at least one value");
-  require_no_bounds(options);
-  Matrix residuals;
-  // The fit at the least λ decides whether the wide route is accurate enough.
-  estimate(x, y, options, {}, [&](Job& job, const MatD&) {
-    residuals = Matrix(job.problem.rows->all().count, job.problem.targets * std::ssize(lams), kNaN);
-    const Validator validator = leave_one_out(job, &residuals);
-    validator.errors(validator.spectrum, {lams.begin(), lams.end()});
-    return fit_ridge(job, std::array{std::ranges::min(lams)});
-  });
-  return residuals;
+RidgeCVFit Moments::ridge_cv_deferring_path(const Search& search, const Options& options) const {
+  return fit_ridge_cv(*impl_, search, options);
 }
 
 LassoFit lasso(const Data& x, const Data& y, std::span<const double> lam, double l1_ratio,
                const Options& options) {
-  detail::check_lasso(lam, "lam", l1_ratio, options);
-  if (detail::is_ridge(lam, l1_ratio, options))
-    return detail::as_lasso(ridge(x, y, lam, options), l1_ratio);
-  return detail::estimate_lasso(x, y, options, [&](auto&& posed, auto& design, auto& runtime) {
-    detail::Loss loss = detail::Loss::of(posed, design, runtime);
-    return fit_lasso(loss, lam, l1_ratio);
-  });
+  return fit_lasso({x, y}, lam, l1_ratio, options);
 }
 
 LassoFit lasso(const Data& x, const Data& y, double lam, double l1_ratio, const Options& options) {
-  return lasso(x, y, std::span(&lam, 1), l1_ratio, options);
+  return fit_lasso({x, y}, {&lam, 1}, l1_ratio, options);
+}
+
+LassoFit Moments::lasso(std::span<const double> lam, double l1_ratio,
+                        const Options& options) const {
+  return fit_lasso(*impl_, lam, l1_ratio, options);
+}
+
+LassoFit Moments::lasso(double lam, double l1_ratio, const Options& options) const {
+  return fit_lasso(*impl_, {&lam, 1}, l1_ratio, options);
 }
 
 LassoCVFit lasso_cv(const Data& x, const Data& y, const Search& search, double l1_ratio,
                     const Options& options) {
-  detail::check_lasso(search.lams, "a value of lams", l1_ratio, options);
-  return detail::estimate_lasso(x, y, options, [&](auto&& posed, auto& design, auto& runtime) {
-    return fit_lasso_cv(posed, design, search, l1_ratio, runtime);
-  });
+  return fit_lasso_cv({x, y}, search, l1_ratio, options);
 }
 
 Posterior bayes(const Data& x, const Data& y, const Prior& prior, const Options& options) {
-  return detail::estimate(x, y, options, {.prior = &prior},
-                          [&](Job& job, const MatD& mean) { return fit_bayes(job, prior, mean); });
+  return fit_bayes({x, y}, prior, options);
+}
+
+Posterior Moments::bayes(const Prior& prior, const Options& options) const {
+  return fit_bayes(*impl_, prior, options);
 }
 
 AdditiveFit additive(const Data& x, const Data& y, const Lams& lams, const Options& options) {
-  return detail::with_rows(x, y, options,
-                           [&](const detail::Design& design, detail::Runtime& runtime) {
-                             return detail::estimate_additive(design, lams, options, runtime);
-                           });
+  return fit_additive({x, y}, lams, options);
+}
+
+AdditiveFit Moments::additive(const Lams& lams, const Options& options) const {
+  return fit_additive(*impl_, lams, options);
 }
 
 Matrix gram(const Data& x, const Options& options) {
-  detail::Runtime runtime(options.threads, &options.cancel, &options.progress);
-  const detail::ModelFrame frame(x, nullptr, options.basis, options, runtime);
+  Runtime runtime(options.threads, &options.cancel, &options.progress);
+  const ModelFrame frame(x, nullptr, options.basis, options, runtime);
   frame.require_rows();
-  const detail::Design design = frame.design(runtime);
-  const auto sums =
-      detail::accumulate<double>(design, design.all(), runtime, detail::About::origin);
-  detail::require_weight(sums.weight.hi);
+  const Design design = frame.design(runtime);
+  const auto sums = accumulate<double>(design, design.all(), runtime, About::origin);
+  require_weight(sums.weight.hi);
   runtime.finish();
   return sums.true_xx();
 }

@@ -77,7 +77,7 @@ GroupedFits grouped(const Data& x, const Data& y, const Data& by, const EachFit&
   Runtime runtime(options.threads, &options.cancel, &options.progress);
   GroupedFits fits;
   const Source keys = key_column(by, "by", x);
-  ManyCall call(x, y, {keys}, each, options, runtime, fits);
+  ManyCall call(kGrouped, x, y, {keys}, each, options, runtime, fits);
   const Groups groups(keys, fits.predictor.drops_missing, runtime);
   fits.keys.reserve(groups.count());
   fits.first_rows.reserve(groups.count());

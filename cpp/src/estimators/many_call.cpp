@@ -5,10 +5,14 @@
 
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
-#include "estimators/fitting.hpp"
+#include "estimators/least_squares.hpp"
+#include "estimators/model.hpp"
 #include "gram/accumulate.hpp"
 #include "gram/origin.hpp"
+#include "results/assemble.hpp"
 #include "runtime/random.hpp"
+#include "solvers/direct/cholesky.hpp"
+#include "solvers/solve.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -48,25 +52,21 @@ std::vector<Indices> targets_by_gaps(const Source& y, Runtime& runtime) {
 
 }  // namespace
 
-ManyCall::ManyCall(const Data& x, const Data& y, const std::vector<Source>& keys,
+ManyCall::ManyCall(Choices estimator, const Data& x, const Data& y, const std::vector<Source>& keys,
                    const EachFit& each, const Options& options, Runtime& runtime, ManyFits& fits)
     : each_(each), options_(options), runtime_(runtime), fits_(fits), k_(Source(y, "y").cols()) {
-  if (options.penalty)
-    refuse(
-        "rolling and grouped fits take no penalty matrix; give lam alone, or rescale the columns");
   require_not_negative({&each.lam, 1}, "lam");
-  require_no_bounds(options);
-  require_classical(options);
-  if (each.standard_errors && each.lam > 0)
-    refuse("lam is ", each.lam,
-           ", but standard errors are those of least squares; leave out one of the two");
+  require_allowed(estimator | choices_of(options) |
+                  (each.standard_errors ? kStandardErrors : kNoChoice) |
+                  (each.lam > 0 ? kPositiveLam : kNoChoice));
+
   // The basis learns from the rows that any target may have.
   const ModelFrame frame(x, &y, options.basis, options, runtime,
                          {k_ == 1 ? Indices{0} : Indices(), keys});
   frame.require_rows();
   const Design design = frame.design(runtime);
   const Features& features = design.features();
-  features.require_no_penalties();
+  if (features.penalties() > 0) require_allowed(estimator | kOwnPenalty, features.penalised_term());
   m_ = design.m();
   intercept_ = wants_intercept(options, features);
   has_origins_ = std::ranges::any_of(
@@ -103,7 +103,8 @@ ManyCall::ManyCall(const Data& x, const Data& y, const std::vector<Source>& keys
 // A column's sensitivity is in proportion to its size, so a sample of all the rows serves every
 // fit.
 void ManyCall::study_columns(const Design& design) {
-  const Problem problem = unpenalised(design.features(), 0, intercept_, runtime_);
+  const Problem problem = Sample(design, nullptr, intercept_, Precision::standard, runtime_)
+                              .pose(design.features(), Penalty::none({}, m_));
   const MatDd null = problem.implied_null.cast<Dd>();
   implied_ = null.cols() > 0
                  ? MatD(product(null, orthonormalise(null, runtime_).root, runtime_).cast<double>())
@@ -126,7 +127,7 @@ void ManyCall::require_valid() const {
     const Rows rows = all.slice(first, blocking::kRows);
     for (const TargetSet& set : sets_) {
       Block block;
-      set.design.require_valid(rows, block, set.design.pack_unweighted(rows, false, block));
+      set.design.pack_valid(rows, false, block);
     }
   }
 }
@@ -221,18 +222,19 @@ bool SmallBatch::solve(Index fits) {
 // Fits the rows as least_squares or ridge would, and returns the shortfall that is left.
 Shortfall SmallBatch::refit(const Design& design, Shortfall shortfall) {
   Runtime runtime(1);
-  const std::optional<Features> moved = choose_origin(design);
-  const Design about = moved ? design.with_features(*moved) : design;
+  Sample sample(design, nullptr, call_.intercept_, call_.precision(), runtime);
   const double lam = call_.each_.lam;
-  Job job(about, lam > 0 ? Penalty({}, about.features(), runtime) : no_penalty(about.features()),
-          call_.intercept_, call_.precision(), runtime);
+  NormalEquations equations(sample, sample.about_origin(),
+                            lam > 0 ? Penalty(VecD::Ones(call_.m_)) : Penalty::none({}, call_.m_));
+  Solution solution =
+      solve_by_cholesky(equations, {&lam, 1}, lam > 0 ? Wanted::coefficients : Wanted::covariance);
   LeastSquaresFit fit;
   if (lam > 0) {
-    static_cast<Fit&>(fit) = fit_ridge(job, {&lam, 1});
+    present(solution, fit);
   } else {
-    fit = fit_least_squares(job);
+    fit = least_squares_of(solution);
   }
-  const Sums<double>& rounded = job.sums.rounded();
+  const Sums<double>& rounded = equations.rounded();
   const double total =
       call_.intercept_ ? rounded.target_spread[0] : rounded.norm(call_.m_) * rounded.unit[call_.m_];
   if (lam > 0) fit.r2 = {total > 0 ? 1 - fit.rss[0] / total / total : kNaN};

@@ -8,6 +8,7 @@
 
 #include "design/model_frame.hpp"
 #include "solvers/batched/small_sums.hpp"
+#include "solvers/refusals.hpp"
 
 namespace gramfit::detail {
 
@@ -23,8 +24,8 @@ class ManyCall {
  public:
   /// Checks the arguments, and learns the basis. `keys` are the other columns that may have gaps.
   /// All must outlive this object.
-  ManyCall(const Data& x, const Data& y, const std::vector<Source>& keys, const EachFit& each,
-           const Options& options, Runtime& runtime, ManyFits& fits);
+  ManyCall(Choices estimator, const Data& x, const Data& y, const std::vector<Source>& keys,
+           const EachFit& each, const Options& options, Runtime& runtime, ManyFits& fits);
 
   /// The coefficients that the rows of a fit must determine.
   [[nodiscard]] Index parameters() const { return m_ - implied_.cols() + (intercept_ ? 1 : 0); }

@@ -240,7 +240,7 @@ RollingFits rolling(const Data& x, const Data& y, const Window& window, const Ea
   if (window.by) keys.push_back(key_column(*window.by, "by", x));
   if (window.time) keys.emplace_back(key_column(*window.time, "time", x)).require_numbers();
   RollingFits fits;
-  ManyCall call(x, y, keys, each, options, runtime, fits);
+  ManyCall call(kRolling, x, y, keys, each, options, runtime, fits);
   const Index parameters = call.parameters();
   if (each.lam == 0 && window.rows.value_or(parameters) < parameters) {
     refuse("window is ", *window.rows, " for ", parameters,

@@ -7,11 +7,10 @@
 namespace gramfit::detail {
 namespace {
 
-// An error in the effects reaches the coefficients only as its square. Much below this, the
-// rounding of the sums would make the singular equations inconsistent.
-constexpr double kEffectTolerance = 1e-12;
 // Well-connected data needs fewer steps than this with Jacobi's preconditioner.
 constexpr int kStepsBeforeFactoring = 40;
+// The residual understates the error by the root of the condition number, which the steps show.
+constexpr double kStepsPerRootCondition = 14;
 constexpr int kMostEffectSteps = 20'000;
 constexpr double kMostSchurEntries = 2e7;
 constexpr Index kCellParts = 4;
@@ -188,9 +187,10 @@ double LevelEquations::iterate(RowMajor residual, const VecD& norms, RowMajor& x
     const VecD left = column_dots(residual, smoothed);
     open = (left.array() > wanted.array()).select(open, 0.0);
     if (open.isZero(0) || step == kMostEffectSteps)
-      return (norms.array() > 0)
-          .select(left.cwiseAbs().cwiseSqrt().cwiseQuotient(norms), 0.0)
-          .maxCoeff();
+      return std::max(1.0, step / kStepsPerRootCondition) *
+             (norms.array() > 0)
+                 .select(left.cwiseAbs().cwiseSqrt().cwiseQuotient(norms), 0.0)
+                 .maxCoeff();
     const VecD kept = (last.array() * open.array() > 0).select(left.cwiseQuotient(last), 0.0);
     direction = smoothed + direction * kept.asDiagonal();
     const RowMajor image = times(direction);
@@ -201,6 +201,10 @@ double LevelEquations::iterate(RowMajor residual, const VecD& norms, RowMajor& x
     residual -= image * length.asDiagonal();
     last = left;
   }
+}
+
+double LevelEquations::unevenness() const {
+  return others_ > 0 ? std::sqrt(map(cell_weights_).mean() / map(cell_weights_).minCoeff()) : 1.0;
 }
 
 double LevelEquations::solve(std::vector<RowMajor>& sums, const VecD& norms) {

@@ -8,6 +8,10 @@
 
 namespace gramfit::detail {
 
+/// An error in the effects reaches the coefficients only as its square. Much below this, the
+/// rounding of the sums would make the singular equations inconsistent.
+constexpr double kEffectTolerance = 1e-12;
+
 class LevelEquations {
  public:
   /// The arguments must outlive this object.
@@ -17,6 +21,8 @@ class LevelEquations {
   /// Turns each factor's weighted sums into its effects, for columns of these norms. Returns the
   /// part of a norm that is still left to explain, at the worst.
   double solve(std::vector<RowMajor>& sums, const VecD& norms);
+  /// How much larger the error of a light row may be than that of a typical one.
+  [[nodiscard]] double unevenness() const;
 
  private:
   void gather_cells(const std::optional<Source>& weights);

@@ -1,5 +1,6 @@
 #include "fixed_effects/level_sums.hpp"
 
+#include "design/pass.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit::detail {
@@ -23,11 +24,9 @@ LevelSums sum_levels(const Design& design, Index term, const VecDd& centre, Runt
 
   // Rows come in any order of levels, so each level's sums lie together.
   MatDd table = MatDd::Zero(width + 2, own.count);
-  Block block;
-  const Runtime::Stage stage(runtime, design.all().count);
-  for (Index first = 0; first < design.all().count; first += design.block_rows()) {
-    runtime.poll();
-    const Rows rows = design.all().slice(first, design.block_rows());
+  Pass::in_order(design, design.all(), runtime).run([&](const Visit& at) {
+    Block& block = at.block;
+    const Rows rows = at.rows;
     design.pack(rows, standard, true, block);
     const BandedRows& levels = block.bands[band];
     for (Index i = 0; i < rows.count; ++i) {
@@ -37,11 +36,10 @@ LevelSums sum_levels(const Design& design, Index term, const VecDd& centre, Runt
     }
     for (Index i = 0; i < rows.count; ++i) {
       const Dd z(levels.hi[i], levels.lo[i]);
-      if (!std::isfinite(z.hi))
-        design.require_valid(rows, block, design.pack_unweighted(rows, false, block));
+      if (!std::isfinite(z.hi)) design.pack_valid(rows, false, block);
       Dd* sums = &table(0, levels.first[i]);
-      const auto add = [&](Index at, Dd value) {
-        sums[at] += z.hi == 1 && z.lo == 0 ? value : z * value;
+      const auto add = [&](Index j, Dd value) {
+        sums[j] += z.hi == 1 && z.lo == 0 ? value : z * value;
       };
       for_each_value(design, block, i,
                      [&](Index j, Dd value) { add(is_own(j) ? width + 1 : column(j), value); });
@@ -49,8 +47,7 @@ LevelSums sum_levels(const Design& design, Index term, const VecDd& centre, Runt
       for (Index t = 0; t <= design.k(); ++t)
         add(width - design.k() + t, {block.target(t).hi[i], block.target(t).lo[i]});
     }
-    runtime.advance(rows.count);
-  }
+  });
   if (!table.cast<double>().allFinite())
     refuse("the sums of squares overflow; rescale X, y or the weights");
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "algebra/pivoted_cholesky.hpp"
+#include "design/pass.hpp"
 #include "gram/origin.hpp"
 #include "gram/products.hpp"
 #include "runtime/refuse.hpp"
@@ -36,49 +37,15 @@ std::array<Index, kLargeSample> draws_by_weight(const VecD& sampled, Index count
   return draws;
 }
 
-// The median of medians of three, over a few rows. It ignores outliers, and being a value of the
-// data, it leaves constants at exactly zero and whole numbers whole.
-VecD provisional_mean(const Design& design, Rows rows) {
-  const Index count = rows.count < kLargeData ? kSmallSample : kLargeSample;
-  const Indices sample = sample_rows(rows, count);
-  Block block;
-  const VecD weights = design.pack_unweighted({0, std::ssize(sample), sample.data()}, false, block);
-  VecD shift = VecD::Zero(design.m() + design.k());
-  if (!(weights.array() > 0).any()) return shift;
-  const std::array<Index, kLargeSample> draws = draws_by_weight(weights, count);
-  std::array<double, kLargeSample> points{};
-  const auto take_median = [&](Index j, Index column) {
-    const double* values = columns(block.z, column).hi;
-    for (Index d = 0; d < count; ++d) points[d] = values[draws[d]];
-    for (Index third = count / 3; third > 0; third /= 3) {
-      for (Index i = 0; i < third; ++i) {
-        const double low = std::min(points[i], points[i + third]);
-        const double high = std::max(points[i], points[i + third]);
-        points[i] = std::max(low, std::min(high, points[i + 2 * third]));
-      }
-    }
-    if (std::isfinite(points[0])) shift[j] = points[0];
-  };
-  for (const Design::DenseRun& run : design.dense_runs()) {
-    for (Index j = 0; j < run.features.count; ++j)
-      take_median(run.features.first + j, run.column + j);
-  }
-  for (Index t = 0; t < design.k(); ++t) take_median(design.m() + t, design.dense() + t);
-  return shift;
-}
-
 // The slow look at every value, for when the sums show trouble: it finds the culprit, or else the
 // scales that bring each column into range.
 VecD survey(const Design& design, Rows rows, const VecD& shift, Runtime& runtime) {
   const Index last = design.m() + design.k();
   VecD largest = VecD::Zero(last + 1);
-  Block block;
-  for (Index first = 0; first < rows.count; first += design.block_rows()) {
-    runtime.poll();
-    const Rows part = rows.slice(first, design.block_rows());
-    const VecD weights = design.pack_unweighted(part, false, block);
-    design.require_valid(part, block, weights);
-    for (Index i = 0; i < part.count; ++i) {
+  Pass::in_order(design, rows, runtime).run([&](const Visit& at) {
+    const Block& block = at.block;
+    const VecD weights = design.pack_valid(at.rows, false, at.block);
+    for (Index i = 0; i < at.rows.count; ++i) {
       if (weights[i] == 0) continue;
       const double root = std::sqrt(weights[i]);
       const auto note = [&](Index j, Dd value) {
@@ -88,7 +55,7 @@ VecD survey(const Design& design, Rows rows, const VecD& shift, Runtime& runtime
       for_each_value(design, block, i, note);
       for (Index t = 0; t <= design.k(); ++t) note(design.m() + t, block.target(t).hi[i]);
     }
-  }
+  });
   return largest.unaryExpr([](double value) { return 1 / nearest_power(value); });
 }
 
@@ -217,6 +184,37 @@ VecD input_magnitudes(const Design& design, Rows rows) {
 }
 
 }  // namespace
+
+// The median of medians of three, over a few rows. It ignores outliers, and being a value of the
+// data, it leaves constants at exactly zero and whole numbers whole.
+VecD provisional_mean(const Design& design, Rows rows) {
+  const Index count = rows.count < kLargeData ? kSmallSample : kLargeSample;
+  const Indices sample = sample_rows(rows, count);
+  Block block;
+  const VecD weights = design.pack_unweighted({0, std::ssize(sample), sample.data()}, false, block);
+  VecD shift = VecD::Zero(design.m() + design.k());
+  if (!(weights.array() > 0).any()) return shift;
+  const std::array<Index, kLargeSample> draws = draws_by_weight(weights, count);
+  std::array<double, kLargeSample> points{};
+  const auto take_median = [&](Index j, Index column) {
+    const double* values = columns(block.z, column).hi;
+    for (Index d = 0; d < count; ++d) points[d] = values[draws[d]];
+    for (Index third = count / 3; third > 0; third /= 3) {
+      for (Index i = 0; i < third; ++i) {
+        const double low = std::min(points[i], points[i + third]);
+        const double high = std::max(points[i], points[i + third]);
+        points[i] = std::max(low, std::min(high, points[i + 2 * third]));
+      }
+    }
+    if (std::isfinite(points[0])) shift[j] = points[0];
+  };
+  for (const Design::DenseRun& run : design.dense_runs()) {
+    for (Index j = 0; j < run.features.count; ++j)
+      take_median(run.features.first + j, run.column + j);
+  }
+  for (Index t = 0; t < design.k(); ++t) take_median(design.m() + t, design.dense() + t);
+  return shift;
+}
 
 template <class T>
 Sums<T> accumulate(const Design& design, Rows rows, Runtime& runtime, About about) {

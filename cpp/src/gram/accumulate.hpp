@@ -16,7 +16,10 @@ enum class About : unsigned char { mean, origin };
 template <class T>
 Sums<T> accumulate(const Design& design, Rows rows, Runtime& runtime, About about = About::mean);
 
-/// The same with the products in float32: twice as fast, and good to about seven digits. Gives
+/// A point of [Φ T] near its mean, from a few rows.
+VecD provisional_mean(const Design& design, Rows rows);
+
+/// Sums with the products in float32: twice as fast, and good to about seven digits. Gives
 /// nothing where the data is not ordinary.
 std::optional<Sums<double>> accumulate_single(const Design& design, Runtime& runtime);
 

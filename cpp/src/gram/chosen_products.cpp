@@ -42,9 +42,9 @@ VecDd sum_columns(const Design& design, const Standardisation& standard, bool sq
   });
 }
 
-void require_finite_sums(const Design& design, const VecDd& totals) {
+void require_finite_sums(const Design& design, const VecDd& totals, Runtime& runtime) {
   if (totals.cast<double>().allFinite()) return;
-  require_valid_rows(design);
+  require_valid_rows(design, runtime);
   refuse("the sums of squares overflow; rescale X, y or the weights");
 }
 
@@ -82,7 +82,7 @@ void add_structured_products(const Design& design, const Block& block, const Ind
 ColumnNorms column_norms(const Design& design, Runtime& runtime) {
   const Index count = design.m() + design.k();
   const VecDd first = sum_columns(design, {}, false, runtime);
-  require_finite_sums(design, first);
+  require_finite_sums(design, first, runtime);
   ColumnNorms result{{}, VecD(count)};
   FirstMoments& moments = result.moments;
   moments.weight = first[2 * count];
@@ -94,7 +94,7 @@ ColumnNorms column_norms(const Design& design, Runtime& runtime) {
 
   const Standardisation standard = standardisation_of(design, moments.mean, moments.unit);
   const VecDd second = sum_columns(design, standard, true, runtime);
-  require_finite_sums(design, second);
+  require_finite_sums(design, second, runtime);
   for (Index j = 0; j < count; ++j) {
     const Dd rest = second[count + j] / moments.weight;
     moments.mean[j] = scaled(rest, moments.unit[j]) + standard.shift[j];

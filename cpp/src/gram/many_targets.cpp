@@ -149,8 +149,8 @@ class TargetTasks {
 
 bool has_many_targets(const Design& design, Rows rows, const Standardisation& standard) {
   if (design.k() < std::max(blocking::kFewestManyTargets, design.m() / 2) ||
-      design.m() > blocking::kTile || !design.features().plain() || standard.shift.size() == 0 ||
-      standard.scale.size() > 0 || design.absorbed() != nullptr) {
+      design.m() > blocking::kTile || !design.plain() || standard.shift.size() == 0 ||
+      standard.scale.size() > 0) {
     return false;
   }
   const std::optional<Strided> y = design.y().value().native(rows);

@@ -33,9 +33,8 @@ double cycles_per_row(const Design& design) {
 
 // Whether few_gram can read this design.
 bool has_few_columns(const Design& design, Rows rows, const Standardisation& standard) {
-  if (design.m() > kernels().lanes || design.k() != 1 || design.weights() ||
-      design.absorbed() != nullptr || !design.features().plain() || standard.shift.size() == 0 ||
-      standard.scale.size() > 0) {
+  if (design.m() > kernels().lanes || design.k() != 1 || design.weights() || !design.plain() ||
+      standard.shift.size() == 0 || standard.scale.size() > 0) {
     return false;
   }
   const std::optional<Strided> x = design.x().native(rows);

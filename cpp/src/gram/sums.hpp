@@ -38,10 +38,15 @@ struct FirstMoments {
   VecD magnitude;
 
   // Problem::prepare fills these in, once no more rows will be added.
-  VecD sensitivity;    // M, in their units; see Term::sensitivity.
-  VecD target_spread;  // K: the centred norms, in the data's own units.
+  double absorbed = 0;  // The effects that were taken off the rows, beside an intercept.
+  VecD sensitivity;     // M, in their units; see Term::sensitivity.
+  VecD target_spread;   // K: the centred norms, in the data's own units.
 
   [[nodiscard]] double effective_count() const { return count / decay_ratio; }
+  /// The degrees of freedom that so many parameters leave.
+  [[nodiscard]] double residual_df(Index parameters) const {
+    return effective_count() - absorbed - static_cast<double>(parameters);
+  }
 
   /// The coefficients of some targets, M × targets, from the data's units to these.
   [[nodiscard]] MatDd in_units(const MatDd& weights, const Indices& targets) const {

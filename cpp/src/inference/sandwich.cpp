@@ -6,6 +6,7 @@
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
 #include "inference/scores.hpp"
+#include "results/covariance.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -13,29 +14,12 @@ namespace {
 // An eigenvalue is negative, and not a rounding error, below this part of the largest.
 constexpr double kClearlyNegative = -1e-10;
 
-bool is_nested(const Codes& factor, const Codes& clusters) {
-  for (std::size_t row = 0; row < factor.of_row.size(); ++row) {
-    const std::int32_t level = factor.of_row[row];
-    if (level >= 0 && clusters.of_row[row] != clusters.of_row[factor.first_rows[level]])
-      return false;
-  }
-  return true;
-}
-
 // The correction for small samples, as fixest makes it.
-double correction(const Design& design, const std::vector<Codes>& clusters,
-                  const LeastSquaresFit& fit) {
+double correction(const GaussianFit& fit, double count, double parameters) {
   if (fit.errors == Errors::hc0 || fit.errors == Errors::hc2 || fit.errors == Errors::hc3) return 1;
-  auto parameters = static_cast<double>(fit.report.rank + (fit.predictor.has_intercept ? 1 : 0));
-  for (std::size_t f = 0; design.absorbed() != nullptr && f < design.absorbed()->factors.size();
-       ++f) {
-    const Codes& factor = design.absorbed()->factors[f];
-    if (std::ranges::none_of(clusters, [&](const Codes& each) { return is_nested(factor, each); }))
-      parameters += static_cast<double>(factor.count() - 1);
-  }
-  if (parameters >= fit.count) return kNaN;
-  if (clusters.empty()) return fit.count / (fit.count - parameters);
-  return (fit.count - 1) / (fit.count - parameters) * (fit.df_tests() + 1) / fit.df_tests();
+  if (fit.cluster_counts.empty()) return count / (count - parameters);
+  const auto clusters = static_cast<double>(std::ranges::min(fit.cluster_counts));
+  return (count - 1) / (count - parameters) * clusters / (clusters - 1);
 }
 
 MatD positive_root(const Eigenpairs& pairs) {
@@ -56,11 +40,36 @@ MatD repaired_root(const MatD& meat, const MatD& to_raw, Runtime& runtime) {
   return positive_root(eigenpairs(product(root, root.transpose(), runtime), runtime));
 }
 
-}  // namespace
+Meat meat_of(const WhitenedRows& rows, const Design& design, const std::vector<Codes>& clusters,
+             GaussianFit& fit, Runtime& runtime) {
+  if (fit.errors == Errors::clustered) return clustered_meat(rows, design, clusters, runtime);
+  if (fit.errors == Errors::newey_west) return serial_meat(rows, design, fit.lags, runtime);
+  const int power = fit.errors == Errors::hc2 ? 1 : fit.errors == Errors::hc3 ? 2 : 0;
+  return independent_meat(rows, design, power, fit.unit_leverages, runtime);
+}
 
-void set_robust_covariance(const Design& design, const Inference& inference,
-                           const std::vector<Source>& clusters, LeastSquaresFit& fit,
-                           Runtime& runtime) {
+// The coefficients, and below them the intercept, from one target's whitened coordinates.
+MatD whitened_to_raw(const GaussianFit& fit, const CovarianceRoot& classical, Index target) {
+  const Covariance& stored = fit.covariance.value();
+  const Index m = classical.m();
+  const Index r = classical.width();
+  const Index first = classical.first(target);
+  MatD to_raw = MatD::Zero(m + 1, r + (fit.predictor.has_intercept ? 1 : 0));
+  to_raw.topLeftCorner(m, r) =
+      classical.root().middleCols(first, r) * classical.lengths().segment(first, r).asDiagonal();
+  if (!fit.predictor.has_intercept) return to_raw;
+  to_raw.row(m).head(r) =
+      stored.intercept_along_root.empty()
+          ? VecD(-(map(fit.predictor.centre).asDiagonal() * to_raw.topLeftCorner(m, r))
+                      .colwise()
+                      .sum())
+          : VecD(map(stored.intercept_along_root).segment(first, r));
+  to_raw(m, r) = 1 / std::sqrt(stored.total_weight);
+  return to_raw;
+}
+
+std::vector<Codes> code_clusters(const std::vector<Source>& clusters, const Design& design,
+                                 GaussianFit& fit, Runtime& runtime) {
   std::vector<Codes> codes;
   codes.reserve(clusters.size());
   for (const Source& each : clusters) {
@@ -70,61 +79,84 @@ void set_robust_covariance(const Design& design, const Inference& inference,
           "the rows fitted make only 1 cluster; clustered errors need at least 2, so give finer "
           "ones, or use HC1");
   }
-  if (static_cast<double>(inference.lags) >= fit.count)
-    refuse("lags is ", inference.lags, " for ", fit.count, " rows; it must be fewer");
-  const WhitenedRows rows(fit, design, runtime);
-  const MatD root = classical_root(fit, runtime);
-  const Index m = design.m();
-  const Index r = root.cols();
-  const Index width = rows.width();
+  return codes;
+}
+
+RowFunctions as_functions(const MatDd& values, bool extended) {
+  return {to_matrix(values.cast<double>()), extended ? to_matrix(low_parts(values)) : Matrix()};
+}
+
+}  // namespace
+
+void set_robust_covariance(Sample& sample, const Inference& inference,
+                           const std::vector<Source>& clusters, const Fitted& fitted,
+                           GaussianFit& fit) {
+  Runtime& runtime = sample.runtime;
+  const Design& design = *sample.rows(sample.features().about(fit.predictor.layout.origin));
+  const Absorbed* absorbed = sample.absorbed(fit.predictor.layout);
+  const std::vector<Codes> codes = code_clusters(clusters, design, fit, runtime);
+  if (static_cast<double>(inference.lags) >= fitted.count)
+    refuse("lags is ", inference.lags, " for ", fitted.count, " rows; it must be fewer");
   fit.errors = inference.errors;
   fit.lags = inference.lags;
-  if (width == 0) return;
-  const int power = fit.errors == Errors::hc2 ? 1 : fit.errors == Errors::hc3 ? 2 : 0;
-  Meat meat = fit.errors == Errors::clustered ? clustered_meat(rows, design, codes, runtime)
-              : fit.errors == Errors::newey_west
-                  ? serial_meat(rows, design, inference.lags, runtime)
-                  : independent_meat(rows, design, power, fit.unit_leverages, runtime);
 
-  // The coefficients, and below them the intercept, from the whitened coordinates.
-  Covariance& stored = fit.covariance.value();
-  MatD to_raw = MatD::Zero(m + 1, width);
-  to_raw.topLeftCorner(m, r) = root;
-  if (width > r) {
-    to_raw.row(m).head(r) =
-        stored.intercept_along_root.empty()
-            ? VecD(-(map(fit.predictor.centre).asDiagonal() * root).colwise().sum())
-            : VecD(map(stored.intercept_along_root));
-    to_raw(m, r) = rows.functions(m, r).hi;
-  }
-  const bool slopes_only = codes.size() == 2 && design.absorbed() != nullptr;
+  const CovarianceRoot classical(fit, runtime);
+  const Index m = design.m();
+  const Index k = design.k();
+  const Index r = classical.width();
+  const Index width = r + (fit.predictor.has_intercept ? 1 : 0);
+  if (width == 0) return;
+  const bool slopes_only = codes.size() == 2 && absorbed != nullptr;
   const Index judged = slopes_only ? r : width;
-  const double scale = fit.df_resid > 0 ? std::sqrt(correction(design, codes, fit)) : kNaN;
-  MatD roots = MatD::Zero(width, width * design.k());
-  stored.deviation = Matrix(width, design.k());
-  for (Index t = 0; t < design.k(); ++t) {
-    map(stored.deviation).col(t).setConstant(scale * rows.unit[t]);
-    if (judged == 0 || !meat[t].allFinite()) continue;
-    const MatD own = meat[t].topLeftCorner(judged, judged);
-    const Eigenpairs pairs = eigenpairs(own, runtime);
-    const bool indefinite =
-        codes.size() == 2 &&
-        pairs.values.minCoeff() < kClearlyNegative * pairs.values.cwiseAbs().maxCoeff();
-    fit.repaired = fit.repaired || indefinite;
-    roots.block(0, t * width, judged, judged) =
-        indefinite
-            ? repaired_root(own, to_raw.topLeftCorner(slopes_only ? m : m + 1, judged), runtime)
-            : positive_root(pairs);
+  const double nested = absorbed != nullptr ? sample.factors()->nested_df(codes) : 0.0;
+
+  MatD raw(m + 1, width * k);
+  MatDd along(m + 1, width * k);
+  Matrix deviation(width, k);
+  Bread bread;
+  bool extended = false;
+  // Targets that share a root share a pass.
+  const Index together = fitted.shrinkage.empty() ? k : 1;
+  for (Index first = 0; first < k; first += together) {
+    const Design own = together == k ? design : design.with_targets({first});
+    const WhitenedRows rows(fit, own, absorbed, first, fitted.small_residuals, runtime);
+    const Meat meat = meat_of(rows, own, codes, fit, runtime);
+    const MatD to_raw = whitened_to_raw(fit, classical, first);
+    MatD roots = MatD::Zero(width, width * together);
+    for (Index i = 0, t = first; i < together; ++i, ++t) {
+      const double parameters = fitted.parameters[t];
+      const double factor =
+          parameters < fitted.count ? correction(fit, fitted.count, parameters - nested) : kNaN;
+      map(deviation).col(t).setConstant(std::sqrt(factor) * rows.unit[i]);
+      MatD middle = meat[i].topLeftCorner(judged, judged);
+      if (!fitted.shrinkage.empty())
+        middle.topLeftCorner(r, r) +=
+            fitted.shrinkage[t] * (fit.noise_var[t] / std::pow(deviation(0, t), 2));
+      if (judged == 0 || !middle.allFinite()) continue;
+      const Eigenpairs pairs = eigenpairs(middle, runtime);
+      const bool indefinite =
+          codes.size() == 2 &&
+          pairs.values.minCoeff() < kClearlyNegative * pairs.values.cwiseAbs().maxCoeff();
+      fit.repaired = fit.repaired || indefinite;
+      roots.block(0, i * width, judged, judged) =
+          indefinite ? repaired_root(middle, to_raw.topLeftCorner(slopes_only ? m : m + 1, judged),
+                                     runtime)
+                     : positive_root(pairs);
+    }
+    raw.middleCols(first * width, roots.cols()) = product(to_raw, roots, runtime);
+    along.middleCols(first * width, roots.cols()) =
+        product(rows.functions, MatDd(roots.cast<Dd>()), runtime);
+    extended = rows.extended;
+    if (fitted.shrinkage.empty())
+      bread = {to_matrix(to_raw.topLeftCorner(m, r)), as_functions(rows.functions, extended)};
   }
-  const MatD raw = product(to_raw, roots, runtime);
-  const MatDd along = product(rows.functions, MatDd(roots.cast<Dd>()), runtime);
-  const auto as_functions = [&](const MatDd& values) {
-    return RowFunctions{to_matrix(values.cast<double>()),
-                        rows.extended ? to_matrix(low_parts(values)) : Matrix()};
-  };
-  stored.bread = {to_matrix(root), as_functions(rows.functions)};
+
+  Covariance& stored = fit.covariance.value();
+  stored.bread = std::move(bread);
+  stored.span.reset();
   stored.root = to_matrix(raw.topRows(m));
-  stored.along_root = as_functions(along);
+  stored.deviation = std::move(deviation);
+  stored.along_root = as_functions(along, extended);
   stored.intercept_along_root = to_vector(raw.row(m).transpose());
   stored.whitened = width;
   stored.intercept_defined = stored.intercept_defined && !slopes_only;

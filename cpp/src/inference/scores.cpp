@@ -3,7 +3,6 @@
 #include <atomic>
 
 #include "algebra/multiply.hpp"
-#include "design/scatter.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -181,11 +180,13 @@ Meat clustered_meat(const WhitenedRows& rows, const Design& design,
     }
   };
   RowMajor singles;
-  Scatterer pass(design, width * k, runtime);
+  Pass pass = Pass::scattering(design, width * k, runtime);
   std::vector<WhitenedRows::Scratch> scratch(pass.threads());
-  pass.run(
-      [&](Rows part, Block& block, int worker, double* out) {
-        const auto [q, residuals] = rows(part, block, scratch[worker]);
+  pass.scatter(
+      0,
+      [&](const Visit& at, double* /*sums*/, double* out) {
+        const Rows part = at.rows;
+        const auto [q, residuals] = rows(part, at.block, scratch[at.worker]);
         for (Index t = 0; t < k; ++t) {
           kernels().pack.to_columns(strided(values_of(q).topRows(part.count).transpose()), nullptr,
                                     out + t * width, width * k);

@@ -1,8 +1,9 @@
-// The rows of a least-squares fit in coordinates where its features, and its intercept, are
-// orthonormal. Their squares there add up to the leverages, and with the residuals they make the
+// The rows of a fit in coordinates where its penalised Gram matrix, with the intercept, is the
+// identity. Their squares there add up to the leverages, and with the residuals they make the
 // scores of every robust covariance, however ill-conditioned the features are.
 #pragma once
 
+#include "fixed_effects/absorbed.hpp"
 #include "results/predict.hpp"
 
 namespace gramfit::detail {
@@ -20,8 +21,11 @@ class WhitenedRows {
     Columns residuals;  // In `unit`.
   };
 
-  /// The design has the fit's features and its targets, and must outlive this object.
-  WhitenedRows(const LeastSquaresFit& fit, const Design& design, Runtime& runtime);
+  /// The design has the fit's features, and its targets from `first` on, which must share a root.
+  /// `absorbed` is null unless it is the design's transform. Both must outlive this object. It
+  /// works in double-double if the fit needs that, or if it is to be `precise`.
+  WhitenedRows(const GaussianFit& fit, const Design& design, const Absorbed* absorbed, Index first,
+               bool precise, Runtime& runtime);
 
   [[nodiscard]] Index width() const { return functions.cols(); }
   Values operator()(Rows rows, Block& block, Scratch& scratch) const;
@@ -34,16 +38,23 @@ class WhitenedRows {
 
  private:
   const Design& design_;
+  const Absorbed* absorbed_;
   Standardisation standard_;
   double constant_square_;
   std::optional<BlockMultiplier> whiten_;
   std::optional<BlockMultiplier> predict_;
 };
 
+/// Whether the residuals are so small a part of the targets' variance that double would cost them
+/// digits.
+inline bool has_small_residuals(const std::vector<double>& r2) {
+  return (1 - map(r2).array() < 1e-10).any();
+}
+
 /// Above this a leverage counts as 1: the row alone decides a coefficient, and has no residual.
 constexpr double kUnitLeverage = 1 - 1e-10;
 
 /// M × r, with (ΦᵀΦ)⁺ = root·rootᵀ.
-MatD classical_root(const LeastSquaresFit& fit, Runtime& runtime);
+MatD classical_root(const GaussianFit& fit, Runtime& runtime);
 
 }  // namespace gramfit::detail

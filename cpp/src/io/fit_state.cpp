@@ -58,7 +58,9 @@ void fields(Archive& a, Report& part) {
   a("error", part.error)("rss_error", part.rss_error)("derived_error", part.derived_error);
 }
 
-void fields(Archive& a, AbsorbedFactor& part) { a("levels", part.levels)("effects", part.effects); }
+void fields(Archive& a, AbsorbedFactor& part) {
+  a("levels", part.levels)("effects", part.effects)("effects_low", part.effects_low);
+}
 
 // NOLINTEND(misc-use-internal-linkage)
 

@@ -90,7 +90,7 @@ MixedModel::MixedModel(const Axes& axes, const Sums<Dd>& sums, bool intercept,
   }
   rhs.setZero(all, sums.k()).topRows(r) = axes.forward(std::move(products), runtime);
 
-  residual_df = sums.effective_count();
+  residual_df = sums.residual_df(0);
   for (Index i = 0; i < all; ++i) residual_df -= strengths.row(i).isZero(0) ? 1 : 0;
   lam_unit = least_ratio = typical_ratio = VecD(penalties());
   for (Index j = 0; j < penalties(); ++j) {
@@ -213,6 +213,7 @@ MixedSolution::MixedSolution(const MixedModel& model, Index target, const VecD& 
   Dd shrinkage;
   log_det = inverse.log_det;
   condition = inverse.trace;
+  penalised_root = equations.penalty.cwiseSqrt().asDiagonal() * inverse.root.cast<double>();
   edf = 1 - equations.penalty.array() * inverse.root.cast<double>().rowwise().squaredNorm().array();
   for (Index i = 0; i < size; ++i) {
     squares -= x[i] * (rhs[i] + residual[i]);

@@ -92,8 +92,9 @@ InverseRoot<Dd> inverse_root(const MatDd& a, Runtime& runtime);
 struct MixedSolution {
   MixedSolution(const MixedModel& model, Index target, const VecD& lams, Runtime& runtime);
 
-  MatDd moments;  // size × (1 + size): the coordinates, and then the root.
-  VecD edf;       // size: the effective degrees of freedom of each.
+  MatDd moments;        // size × (1 + size): the coordinates, and then the root.
+  MatD penalised_root;  // The root of the penalty times that root.
+  VecD edf;             // size: the effective degrees of freedom of each.
   // The same for the L effects of an eliminated term, and what each has on top of the root.
   MatDd level_moments;
   VecD level_deviation;

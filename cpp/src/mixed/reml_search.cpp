@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "algebra/eigenvalues.hpp"
+#include "equations/ladder.hpp"
 #include "mixed/reml.hpp"
 #include "runtime/random.hpp"
 
@@ -284,12 +285,16 @@ RemlChoice search_in(const MixedModel& model, Index target, const VecD& fixed, b
 
 RemlChoice maximise_reml(const MixedModel& model, Index target, const VecD& fixed,
                          Runtime& runtime) {
-  bool trusted = false;
-  const RemlChoice choice = search_in<double>(model, target, fixed, trusted, runtime);
   // Sums in double have no more digits to give.
-  return trusted || model.noise >= kUnitRoundoff
-             ? choice
-             : search_in<Dd>(model, target, fixed, trusted, runtime);
+  const Ladder ladder{Rung::rounded, model.noise < kUnitRoundoff ? Rung::extended : Rung::rounded};
+  RemlChoice choice;
+  ladder.climb([&](Step step) {
+    bool trusted = false;
+    choice = (step.extended() ? search_in<Dd> : search_in<double>)(model, target, fixed, trusted,
+                                                                   runtime);
+    return trusted;
+  });
+  return choice;
 }
 
 std::vector<Confusion> confusions(const MixedModel& model, const VecD& fixed, Runtime& runtime) {

@@ -72,14 +72,30 @@ bool is_semi_definite(const SparseDd& p, const VecD& diagonal, Runtime& runtime)
                 : Ldlt::factor(std::move(lower), runtime).has_value();
 }
 
+VecD read_bounds(const std::vector<double>& given, const char* side, double none, Index m) {
+  if (given.size() > 1 && std::ssize(given) != m) {
+    refuse("bounds has ", given.size(), " ", side, " limits for ", m,
+           " features; give one, or one for each");
+  }
+  VecD limits = VecD::Constant(m, given.empty() ? none : given[0]);
+  if (given.size() > 1) limits = map(given);
+  for (Index j = 0; j < m; ++j) {
+    if (std::isnan(limits[j]) || limits[j] == -none) {
+      refuse("bounds has ", limits[j], " as the ", side, " limit of feature ", j,
+             "; give a finite number, or ", none, " for no limit");
+    }
+  }
+  return limits;
+}
+
 }  // namespace
 
-Penalty::Penalty(const std::optional<View>& given, const Features& features, Runtime& runtime) {
+Penalty::Penalty(const Options& options, const Features& features, Runtime& runtime)
+    : diagonal_(VecD::Ones(features.count())) {
   const Index m = features.count();
-  if (!given) {
-    diagonal_.setOnes(m);
-    return;
-  }
+  const std::optional<View>& given = options.penalty;
+  set_bounds(options.bounds);
+  if (!given) return;
   if (given->rows != m || (given->cols != 1 && given->cols != m)) {
     refuse("penalty has shape (", given->rows, ", ", given->cols, ") for ", m, " features; give ",
            m, " values or a ", m, " x ", m, " matrix");
@@ -100,6 +116,25 @@ Penalty::Penalty(const std::optional<View>& given, const Features& features, Run
     refuse(
         "penalty is indefinite: it has a negative eigenvalue; give a positive semi-definite matrix "
         "in float64, such as D.T @ D");
+  }
+}
+
+Penalty Penalty::none(const Bounds& bounds, Index m) {
+  Penalty penalty(VecD::Zero(m));
+  penalty.absent = true;
+  penalty.set_bounds(bounds);
+  return penalty;
+}
+
+void Penalty::set_bounds(const Bounds& bounds) {
+  if (bounds.empty()) return;
+  lower = read_bounds(bounds.lower, "lower", -kInfinity, diagonal_.size());
+  upper = read_bounds(bounds.upper, "upper", kInfinity, diagonal_.size());
+  for (Index j = 0; j < lower.size(); ++j) {
+    if (lower[j] > upper[j]) {
+      refuse("bounds cross for feature ", j, ": the lower limit ", lower[j],
+             " is above the upper limit ", upper[j], "; give (lower, upper)");
+    }
   }
 }
 

@@ -1,7 +1,9 @@
-// The matrix P in λ·wᵀPw.
+// What is added to the squared error: λ·(l1_ratio·‖w‖₁ + ½(1 − l1_ratio)·(w − mean)ᵀP(w − mean)),
+// for w within its bounds.
 #pragma once
 
 #include <gramfit/data.hpp>
+#include <gramfit/options.hpp>
 #include <optional>
 
 #include "basis/features.hpp"
@@ -12,11 +14,13 @@ namespace gramfit::detail {
 class Penalty {
  public:
   explicit Penalty(VecD entries) : diagonal_(std::move(entries)) {}
-  /// The identity if none is given. Throws unless it suits the features and is positive
-  /// semi-definite.
-  Penalty(const std::optional<View>& given, const Features& features, Runtime& runtime);
+  /// Reads the options `penalty`, which is the identity if it is not given, and `bounds`. Throws
+  /// unless they suit the features, and P is positive semi-definite.
+  Penalty(const Options& options, const Features& features, Runtime& runtime);
+  /// The same bounds on least squares.
+  static Penalty none(const Bounds& bounds, Index m);
 
-  /// The same penalty on x, where w = to_raw·x.
+  /// The same P on x, where w = to_raw·x.
   [[nodiscard]] Penalty in_coordinates(const SparseDd& to_raw) const;
 
   [[nodiscard]] bool is_diagonal() const { return matrix_.empty(); }
@@ -28,7 +32,16 @@ class Penalty {
   /// share a penalty after that.
   const MatDd& root(Runtime& runtime) const;
 
+  [[nodiscard]] bool bounded() const { return lower.size() > 0; }
+
+  bool absent = false;             // P is 0, and of several solutions that of least norm is meant.
+  std::optional<double> l1_ratio;  // Unset unless this is the lasso or an elastic net.
+  MatD mean;                       // M × K, or empty for zeros.
+  VecD lower;                      // M each, or empty.
+  VecD upper;
+
  private:
+  void set_bounds(const Bounds& bounds);
   void set_matrix(const SparseDd& matrix);
 
   VecD diagonal_;

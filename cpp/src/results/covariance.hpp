@@ -17,6 +17,11 @@ class CovarianceRoot {
 
   [[nodiscard]] Index m() const { return root_.rows(); }
   [[nodiscard]] Index k() const { return stored_.deviation.cols(); }
+  /// The columns of the root that belong to a target.
+  [[nodiscard]] Index width() const { return stored_.deviation.rows(); }
+  [[nodiscard]] Index first(Index target) const {
+    return root_.cols() > width() ? target * width() : 0;
+  }
   [[nodiscard]] Index sources() const { return width() + (has_prior() || has_own() ? m() : 0); }
 
   /// rows·C
@@ -48,11 +53,6 @@ class CovarianceRoot {
  private:
   [[nodiscard]] bool has_prior() const { return wide() && !stored_.span->prior_deviation.empty(); }
   [[nodiscard]] bool has_own() const { return stored_.levels.has_value(); }
-  // The columns of the root that belong to a target.
-  [[nodiscard]] Index width() const { return stored_.deviation.rows(); }
-  [[nodiscard]] Index first(Index target) const {
-    return root_.cols() > width() ? target * width() : 0;
-  }
   [[nodiscard]] auto root_of(Index target) const {
     return root_.middleCols(first(target), width());
   }

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "algebra/multiply.hpp"
+#include "data/groups.hpp"
 #include "design/model_frame.hpp"
 #include "design/pass.hpp"
 #include "runtime/refuse.hpp"
@@ -131,30 +132,38 @@ void RowCheck::finish() const {
   if (!first_bad_) return;
   const Rows row{*first_bad_, 1};
   Block block;
-  design_.require_valid(row, block, design_.pack_unweighted(row, false, block));
+  design_.pack_valid(row, false, block);
   refuse("the result for row ", row.first, " of X overflows; rescale X");
 }
 
-}  // namespace detail
+MatDd prediction_functions(const Fit& fit) {
+  if (fit.predictor.predictions.high.size() > 0)
+    return values_of(fit, fit.predictor.predictions, fit.coef.cols());
+  MatDd values(fit.coef.rows() + 1, fit.coef.cols());
+  values << map(fit.coef).cast<Dd>(), map(fit.predictor.mean_response).transpose().cast<Dd>();
+  return values;
+}
 
-using namespace detail;
+namespace {
 
-void Fit::predict_into(const Data& x, std::span<double> out, const Options& options) const {
-  Runtime runtime = runtime_for(*this, options);
-  const Design design = design_for(*this, x);
+// Unless `low` is null, the predictions are in double-double and it gets their low parts.
+void predict_rows(const Fit& fit, const Data& x, std::span<double> out, Matrix* low,
+                  const Options& options) {
+  Runtime runtime = runtime_for(fit, options);
+  const Design design = design_for(fit, x);
+  const Predictor& predictor = fit.predictor;
+  const Matrix& coef = fit.coef;
   const Index m = coef.rows();
   const Index k = coef.cols();
   require_size(out.size(), design.all().count, k);
-  const Standardisation standard = about_centre(*this, design);
+  const Standardisation standard = about_centre(fit, design);
   const bool stored = predictor.predictions.high.size() > 0;
-  const bool extended = predictor.predictions.low.size() > 0;
+  const bool extended = low != nullptr || predictor.predictions.low.size() > 0;
   std::optional<BlockMultiplier> multiplier;
-  if (stored || k > 1 || m < kernels().lanes || !design.in_place(design.all(), standard)) {
-    MatDd values(m + 1, k);
-    values << map(coef).cast<Dd>(), map(predictor.mean_response).transpose().cast<Dd>();
-    multiplier.emplace(multiplier_of(
-        *this, design, stored ? values_of(*this, predictor.predictions, k) : values, extended));
-  }
+  if (stored || extended || k > 1 || m < kernels().lanes ||
+      !design.in_place(design.all(), standard))
+    multiplier.emplace(multiplier_of(fit, design, prediction_functions(fit), extended));
+
   RowCheck check(predictor.drops_missing, design);
   Pass pass(design, design.all(), multiplier ? multiplier->cycles_per_row() : cells(m + 2, 9) / 8,
             runtime);
@@ -165,6 +174,9 @@ void Fit::predict_into(const Data& x, std::span<double> out, const Options& opti
       design.pack(at.rows, standard, extended, at.block);
       const Columns fitted = (*multiplier)(at.block, scratch[at.worker],
                                            k > 2 ? design.ahead(at.next, at.block) : Ahead());
+      for (Index t = 0; t < k && low != nullptr; ++t)
+        map(*low).col(t).segment(at.rows.first, at.rows.count) =
+            Eigen::Map<VecD>(columns(fitted, t).lo, at.rows.count);
       if (k == 1) {
         std::copy_n(fitted.hi, at.rows.count, to);
       } else {
@@ -183,8 +195,69 @@ void Fit::predict_into(const Data& x, std::span<double> out, const Options& opti
   check.finish();
 }
 
+Index rows_in(const Data& x) { return x.sparse ? x.sparse->rows : Source(x, "X").rows(); }
+
+void add_effects(const Fit& fit, const AbsorbedFactor& factor, const Source& keys, Matrix& out,
+                 Matrix& low) {
+  const Levels levels(factor.levels);
+  if (factor.effects.rows() != levels.size() || factor.effects.cols() != out.cols() ||
+      (factor.effects_low.size() > 0 && factor.effects_low.size() != factor.effects.size()))
+    refuse("the fit's effects do not suit their levels; use a fit as an estimator returned it");
+  const KnownKeys known(keys, levels, fit.predictor.drops_missing);
+  std::array<Index, blocking::kRows> places{};
+  for (Index first = 0; first < out.rows(); first += blocking::kRows) {
+    const Rows rows = Rows{0, out.rows()}.slice(first, blocking::kRows);
+    // A row that was dropped may have a level that no other has.
+    known.find(rows, places.data(), [&](Index i) { return std::isnan(out(first + i, 0)); });
+    for (Index i = 0; i < rows.count; ++i) {
+      for (Index t = 0; t < out.cols(); ++t) {
+        const Index level = places[i];
+        double& value = out(first + i, t);
+        if (level < 0 || low.size() == 0 || factor.effects_low.size() == 0) {
+          value += level >= 0 ? factor.effects(level, t) : kNaN;
+          continue;
+        }
+        const Dd sum =
+            Dd(value, low(first + i, t)) +
+            Dd(factor.effects(level, t), factor.effects_low.data()[level * out.cols() + t]);
+        value = sum.hi;
+        low(first + i, t) = sum.lo;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Source> absorbed_keys(const Fit& fit, const std::vector<Data>& factors, const Data& x) {
+  if (factors.size() != fit.absorbed.size())
+    refuse("the fit absorbed ", fit.absorbed.size(), " factors and is given ", factors.size(),
+           "; pass each row's level of each as absorb");
+  return key_columns(factors, "absorb", x);
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+void Fit::predict_into(const Data& x, std::span<double> out, const Options& options) const {
+  predict_rows(*this, x, out, nullptr, options);
+}
+
+Matrix Fit::predict_with_effects(const Data& x, const std::vector<Data>& factors,
+                                 const Options& options) const {
+  const std::vector<Source> keys = absorbed_keys(*this, factors, x);
+  // Effects that took nearly all of a column cancel against its part in the prediction.
+  const bool cancels = !absorbed.empty() && absorbed[0].effects_low.size() > 0;
+  Matrix out(rows_in(x), coef.cols());
+  Matrix low(cancels ? out.rows() : 0, out.cols());
+  predict_rows(*this, x, {out.data(), out.size()}, cancels ? &low : nullptr, options);
+  for (std::size_t f = 0; f < keys.size(); ++f) add_effects(*this, absorbed[f], keys[f], out, low);
+  return out;
+}
+
 Matrix Fit::predict(const Data& x, const Options& options) const {
-  Matrix out(x.sparse ? x.sparse->rows : Source(x, "X").rows(), coef.cols());
+  Matrix out(rows_in(x), coef.cols());
   predict_into(x, {out.data(), out.size()}, options);
   return out;
 }
@@ -199,13 +272,11 @@ Matrix Basis::operator()(const Data& x, const std::function<bool()>& cancel) con
   frame.require_rows();
   const Design design = frame.design(runtime).densified();
   Matrix phi(design.all().count, design.m());
-  Block block;
-  for (Index first = 0; first < phi.rows(); first += design.block_rows()) {
-    runtime.poll();
-    const Rows rows = design.all().slice(first, design.block_rows());
-    design.require_valid(rows, block, design.pack_unweighted(rows, false, block));
-    map(phi).middleRows(first, rows.count) = block.values().topLeftCorner(rows.count, design.m());
-  }
+  Pass::in_order(design, design.all(), runtime).run([&](const Visit& at) {
+    design.pack_valid(at.rows, false, at.block);
+    map(phi).middleRows(at.rows.first, at.rows.count) =
+        at.block.values().topLeftCorner(at.rows.count, design.m());
+  });
   return phi;
 }
 

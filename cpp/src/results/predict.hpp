@@ -31,6 +31,11 @@ BlockMultiplier multiplier_of(const Fit& fit, const Design& design, const MatDd&
 /// Throws unless the stored functions are `count` functions of the fit's features.
 MatDd values_of(const Fit& fit, const RowFunctions& functions, Index count);
 
+/// The predictions, laid out as in RowFunctions.
+MatDd prediction_functions(const Fit& fit);
+/// Throws unless there is a column for each factor that the fit absorbed.
+std::vector<Source> absorbed_keys(const Fit& fit, const std::vector<Data>& factors, const Data& x);
+
 /// Widens the n × K deviations by what is not known of one term's unseen levels. `squares` is as in
 /// Term::add_unseen_squares().
 void add_unseen_variance(const GaussianFit& fit, Index term, const VecD& squares, MatD& deviations);

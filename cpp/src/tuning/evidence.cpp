@@ -159,7 +159,7 @@ class Evidence {
 
 }  // namespace
 
-Hyperparameters maximise_evidence(const Spectrum& spectrum, Index target, bool intercept,
+Hyperparameters maximise_evidence(const Problem& problem, const Spectrum& spectrum, Index target,
                                   std::optional<double> noise_var,
                                   std::optional<double> prior_var) {
   const double log_unit = std::log(spectrum.moments.unit[spectrum.m() + target]);
@@ -174,7 +174,8 @@ Hyperparameters maximise_evidence(const Spectrum& spectrum, Index target, bool i
   }
   const Evidence::Point best = evidence.best();
   const double constant = spectrum.moments.log_weight + spectrum.log_free_volume -
-                          (intercept ? std::log(spectrum.moments.weight.hi) : 0.0);
+                          problem.absorbed.log_det -
+                          (problem.intercept ? std::log(spectrum.moments.weight.hi) : 0.0);
   const double lam = noise_var && prior_var ? *noise_var / *prior_var : std::exp(best.t);
   if (std::isfinite(best.t) && !(lam > 0 && lam < kInfinity)) {
     refuse("noise_var / prior_var is out of range; rescale X to between 1e-150 and 1e150");

@@ -16,7 +16,7 @@ struct Hyperparameters {
 };
 
 /// Finds the global maximum over whichever variance is not given.
-Hyperparameters maximise_evidence(const Spectrum& spectrum, Index target, bool intercept,
+Hyperparameters maximise_evidence(const Problem& problem, const Spectrum& spectrum, Index target,
                                   std::optional<double> noise_var, std::optional<double> prior_var);
 
 }  // namespace gramfit::detail

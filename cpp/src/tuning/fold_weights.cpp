@@ -1,19 +1,11 @@
 #include "tuning/fold_weights.hpp"
 
+#include "runtime/refuse.hpp"
+
 namespace gramfit::detail {
+namespace {
 
-std::vector<Partition> listed_partitions(const Search& search, Index n, Runtime& runtime) {
-  std::vector<Partition> partitions = partitions_of(search, n, runtime);
-  for (Partition& partition : partitions) {
-    if (!partition.folds.empty()) continue;
-    for (Index part = 0; part < partition.parts; ++part) {
-      partition.folds.push_back({first_indices(partition.parts), {part}});
-      std::erase(partition.folds.back().train, part);
-    }
-  }
-  return partitions;
-}
-
+// The design's weights, each times how often its row's part is listed.
 VecD fold_weights(const Design& design, const Partition& partition, const Indices& parts) {
   VecD times = VecD::Zero(partition.parts);
   for (const Index part : parts) ++times[part];
@@ -27,6 +19,29 @@ VecD fold_weights(const Design& design, const Partition& partition, const Indice
     }
   });
   return weights;
+}
+
+}  // namespace
+
+void for_each_fold(const Design& design, const std::vector<Partition>& partitions,
+                   const std::function<void(VecD, VecD)>& visit) {
+  bool scored = false;
+  for (const Partition& partition : partitions) {
+    const bool each_part = partition.folds.empty();
+    for (Index f = 0; f < (each_part ? partition.parts : std::ssize(partition.folds)); ++f) {
+      Partition::Fold fold =
+          each_part ? Partition::Fold{first_indices(partition.parts), {f}} : partition.folds[f];
+      if (each_part) std::erase(fold.train, f);
+      VecD test = fold_weights(design, partition, fold.test);
+      if (test.isZero(0)) continue;
+      VecD train = fold_weights(design, partition, fold.train);
+      if (train.isZero(0))
+        refuse("a split of cv has no training row of positive weight; give each one some");
+      visit(std::move(train), std::move(test));
+      scored = true;
+    }
+  }
+  if (!scored) refuse("cv has no test row of positive weight; give it some");
 }
 
 }  // namespace gramfit::detail

@@ -1,4 +1,4 @@
-// Folds as row weights, for the routes that go through the rows and keep no Gram matrix.
+// Folds as row weights, for the solvers that go through the rows and keep no Gram matrix.
 #pragma once
 
 #include "design/design.hpp"
@@ -6,10 +6,14 @@
 
 namespace gramfit::detail {
 
-/// As partitions_of(), with every fold written out.
-std::vector<Partition> listed_partitions(const Search& search, Index n, Runtime& runtime);
+/// Calls visit(training weights, test weights) for each fold that has something to score. Throws
+/// if there is none, or if one has nothing to fit.
+void for_each_fold(const Design& design, const std::vector<Partition>& partitions,
+                   const std::function<void(VecD, VecD)>& visit);
 
-/// The design's weights, each times how often its row's part is listed.
-VecD fold_weights(const Design& design, const Partition& partition, const Indices& parts);
+/// The weights must outlive the result.
+inline Design weighted_by(const Design& design, const VecD& weights) {
+  return design.with_weights(Source(view(weights.data(), weights.size()), "weights"));
+}
 
 }  // namespace gramfit::detail

@@ -45,35 +45,38 @@ MatD fold_errors(const Fold<T>& fold, const std::vector<double>& lams, Runtime& 
 
 // Gives nothing if some training set is too hard for double.
 template <class T>
-std::optional<Validator> validator_of(FoldSums<T> all_sums, Job& job, bool by_r2) {
+std::optional<Validator> validator_of(FoldSums<T> all_sums, NormalEquations& equations,
+                                      bool by_r2) {
   std::vector<Sums<T>>& training = all_sums.training;
   std::vector<Sums<T>>& sums = all_sums.held_out;
   const Index count = std::ssize(sums);
-  Runtime& runtime = job.runtime;
+  Runtime& runtime = equations.runtime;
   // Scores are taken over the weight of all rows, where splits may hold out more or less than that.
   Dd held_weight;
   for (const Sums<T>& fold : sums) held_weight += fold.weight;
   const double divisor =
       by_r2 ? static_cast<double>(count) : (held_weight / all_sums.total.weight).hi;
-  job.sums.adopt(std::move(all_sums.total));
+  equations.adopt(std::move(all_sums.total));
 
   auto folds = std::make_shared<std::vector<Fold<T>>>(count);
   std::vector<char> solved(count);
-  if (!job.problem.penalty.is_diagonal())
-    job.problem.penalty.root(runtime);  // Before threads share it.
+  if (!equations.problem.penalty.is_diagonal())
+    equations.problem.penalty.root(runtime);  // Before threads share it.
   const int threads = runtime.threads_for(
-      count, cells(count, job.problem.m()) * cells(job.problem.m() + 30, job.problem.m() + 30),
-      (kExtended<T> ? 20 : 6) * cells(job.problem.m(), job.problem.m()));
+      count,
+      cells(count, equations.problem.m()) *
+          cells(equations.problem.m() + 30, equations.problem.m() + 30),
+      (kExtended<T> ? 20 : 6) * cells(equations.problem.m(), equations.problem.m()));
   runtime.for_each(count, threads, [&](Index f, int) {
-    job.problem.prepare(training[f]);
-    job.problem.convert(sums[f]);
-    std::optional<Spectrum> spectrum = decompose(job.problem, training[f], {}, runtime);
+    equations.problem.prepare(training[f]);
+    equations.problem.convert(sums[f]);
+    std::optional<Spectrum> spectrum = decompose(equations.problem, training[f], runtime);
     if (!spectrum) return;
     solved[f] = 1;
     spectrum->extended.reset();  // Only leave-one-out needs it.
-    VecD spread(job.problem.targets);
-    for (Index k = 0; k < job.problem.targets; ++k)
-      spread[k] = sums[f].norm(job.problem.m() + k) * sums[f].unit[job.problem.m() + k];
+    VecD spread(equations.problem.targets);
+    for (Index k = 0; k < equations.problem.targets; ++k)
+      spread[k] = sums[f].norm(equations.problem.m() + k) * sums[f].unit[equations.problem.m() + k];
     sums[f].recentre(training[f].mean);
     (*folds)[f] = {*std::move(spectrum), std::move(sums[f]), std::move(spread)};
     training[f] = {};
@@ -82,7 +85,7 @@ std::optional<Validator> validator_of(FoldSums<T> all_sums, Job& job, bool by_r2
   SingularRange range;
   for (const Fold<T>& fold : *folds) range.include(fold.training);
 
-  return Validator{spectrum_of(job),
+  return Validator{spectrum_of(equations),
                    [folds, threads, by_r2, divisor, &runtime](const Spectrum& all,
                                                               const std::vector<double>& lams) {
                      std::vector<MatD> parts(Runtime::window(threads));
@@ -118,18 +121,23 @@ FoldSums<Dd> extended_copy(const FoldSums<double>& sums) {
 
 }  // namespace
 
-Validator by_folds(Job& job, const Search& search) {
-  const Design& design = *job.problem.rows;
-  const std::vector<Partition> partitions = partitions_of(search, design.all().count, job.runtime);
-  std::optional<FoldSums<Dd>> exact;
-  if (job.problem.precision != Precision::extended) {
-    FoldSums<double> rounded = sum_folds<double>(design, partitions, job.runtime);
-    if (job.problem.precision == Precision::standard) exact = extended_copy(rounded);
-    if (std::optional<Validator> found = validator_of(std::move(rounded), job, search.by_r2))
-      return *std::move(found);
-  }
-  if (!exact) exact = sum_folds<Dd>(design, partitions, job.runtime);
-  return validator_of(*std::move(exact), job, search.by_r2).value();
+Validator by_folds(NormalEquations& equations, const Search& search) {
+  const Design& design = *equations.problem.rows;
+  const std::vector<Partition> partitions =
+      partitions_of(search, design.all().count, equations.runtime);
+  std::optional<FoldSums<Dd>> kept;  // For a caller who allows only one pass.
+  const auto attempt = [&](Step step) {
+    if (step.extended()) {
+      return validator_of(
+          kept ? *std::move(kept) : sum_folds<Dd>(design, partitions, equations.runtime), equations,
+          search.by_r2);
+    }
+    FoldSums<double> rounded = sum_folds<double>(design, partitions, equations.runtime);
+    if (!equations.problem.may_revisit()) kept = extended_copy(rounded);
+    return validator_of(std::move(rounded), equations, search.by_r2);
+  };
+  const bool extended = equations.problem.precision == Precision::extended;
+  return Ladder{extended ? Rung::extended : Rung::rounded, Rung::extended}.climb(attempt).value();
 }
 
 }  // namespace gramfit::detail

@@ -22,6 +22,8 @@ MatD generalized_errors(const Spectrum& spectrum, const std::vector<double>& lam
 
 }  // namespace
 
-Validator generalized(Job& job) { return {spectrum_of(job), generalized_errors}; }
+Validator generalized(NormalEquations& equations) {
+  return {spectrum_of(equations), generalized_errors};
+}
 
 }  // namespace gramfit::detail

@@ -79,7 +79,7 @@ Refit::Refit(const Problem& problem, const Spectrum& all, Index row, Runtime& ru
   determined_ = others.count > 0;
   if (!determined_) return;
   problem.prepare(others);
-  training_ = decompose(problem, others, {}, runtime);
+  training_ = decompose(problem, others, runtime);
   training_.extended.reset();
   determined_ = training_.free >= all.free;
   Sums<Dd> own = accumulate<Dd>(design, {row, 1}, runtime);

@@ -21,14 +21,13 @@ constexpr int kHalvings = 4;
 class FoldScorer {
  public:
   FoldScorer(const Design& design, const VecD& penalty, bool intercept, const Search& search,
-             Index most_steps, Runtime& runtime)
+             Runtime& runtime)
       : design_(design),
         penalty_(penalty),
         intercept_(intercept),
         by_r2_(search.by_r2),
-        most_steps_(most_steps),
         runtime_(runtime),
-        partitions_(listed_partitions(search, design.all().count, runtime)) {}
+        partitions_(partitions_of(search, design.all().count, runtime)) {}
 
   /// K scores.
   const VecD& operator()(double lam) {
@@ -36,13 +35,9 @@ class FoldScorer {
     VecD errors = VecD::Zero(design_.k());
     double divisor = 0;
     Index number = 0;
-    for (const Partition& partition : partitions_) {
-      for (const Partition::Fold& fold : partition.folds) {
-        divisor += add_fold(fold_weights(design_, partition, fold.train),
-                            fold_weights(design_, partition, fold.test), lam, number++, errors);
-      }
-    }
-    if (divisor == 0) refuse("cv has no test row of positive weight; give it some");
+    for_each_fold(design_, partitions_, [&](const VecD& train, const VecD& test) {
+      divisor += add_fold(train, test, lam, number++, errors);
+    });
     return scores_[lam] = errors / divisor;
   }
 
@@ -57,17 +52,14 @@ class FoldScorer {
  private:
   // Returns what the fold adds to the divisor.
   double add_fold(const VecD& train, const VecD& test, double lam, Index number, VecD& errors) {
-    if (test.isZero(0)) return 0;
-    if (train.isZero(0))
-      refuse("a split of cv has no training row of positive weight; give each one some");
-    const Design fitted = design_.with_weights(Source(view(train.data(), train.size()), "weights"));
-    const Design held_out = design_.with_weights(Source(view(test.data(), test.size()), "weights"));
+    const Design fitted = weighted_by(design_, train);
+    const Design held_out = weighted_by(design_, test);
     const SparseRidge ridge(fitted, penalty_, intercept_, runtime_);
     const Index m = design_.m();
     const VecD spread = by_r2_ ? SparseRidge(held_out, penalty_, true, runtime_).norms() : VecD();
     for (Index t = 0; t < design_.k(); ++t) {
       VecDd& coef = last_[{number, t}];
-      SparseRidge::Answer answer = ridge.solve(t, lam, coef, kFoldTolerance, most_steps_);
+      SparseRidge::Answer answer = ridge.solve(t, lam, coef, kFoldTolerance, kMostIterations);
       error_ = std::max(error_, answer.error);
       coef = std::move(answer.coef);
       for (Index j = 0; j < m; ++j) {
@@ -90,7 +82,6 @@ class FoldScorer {
   const VecD& penalty_;
   bool intercept_;
   bool by_r2_;
-  Index most_steps_;
   Runtime& runtime_;
   std::vector<Partition> partitions_;
   std::map<double, VecD> scores_;
@@ -122,10 +113,10 @@ void walk(const std::function<double(double)>& score, double first) {
 }  // namespace
 
 IteratedChoice choose_by_iteration(const Design& design, const VecD& penalty, bool intercept,
-                                   const Search& search, Index most_steps, Runtime& runtime) {
+                                   const Search& search, Runtime& runtime) {
   // This also finds bad values before any fold does.
   const SparseRidge whole(design, penalty, intercept, runtime);
-  FoldScorer scorer(design, penalty, intercept, search, most_steps, runtime);
+  FoldScorer scorer(design, penalty, intercept, search, runtime);
   std::vector<double> falling = search.lams;
   std::ranges::sort(falling, std::greater());
   for (const double lam : falling) scorer(lam);

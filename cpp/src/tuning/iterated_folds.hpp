@@ -14,6 +14,6 @@ struct IteratedChoice {
 
 /// The design and the penalty are as for SparseRidge.
 IteratedChoice choose_by_iteration(const Design& design, const VecD& penalty, bool intercept,
-                                   const Search& search, Index most_steps, Runtime& runtime);
+                                   const Search& search, Runtime& runtime);
 
 }  // namespace gramfit::detail

@@ -18,32 +18,39 @@ MatDd path_in_units(const FirstMoments& moments, Index target, const std::vector
 
 }  // namespace
 
-LassoFolds::LassoFolds(const ConstrainedProblem& posed, const Design& design, const Search& search,
-                       double l1_ratio, Runtime& runtime)
-    : posed_(posed), design_(design), search_(search), l1_ratio_(l1_ratio), runtime_(runtime) {
-  if (search.method == Validation::generalized || search.by_r2)
-    refuse("lasso_cv scores held-out rows by their squared error; give cv folds, such as 5");
-  if (search.method == Validation::leave_one_out) search_.method = Validation::folds;
-  if (Loss::prefers_columns(design)) {
+LassoFolds::LassoFolds(Sample& sample, const Penalty& penalty, const Search& search)
+    : problem_(constrained_equations(sample, penalty).problem),
+      design_(*problem_.rows),
+      partitions_(partitions_of(search, design_.all().count, sample.runtime)),
+      runtime_(sample.runtime) {
+  if (GramColumns::prefers_columns(design_)) {
     take_rows();
-  } else if (posed.problem.precision == Precision::extended) {
+  } else if (problem_.precision == Precision::extended) {
     take_sums<Dd>();
   } else {
     take_sums<double>();
   }
 }
 
+NormalEquations& LassoFolds::add_equations(const Design* rows) {
+  NormalEquations& added = equations_.emplace_back(problem_, runtime_);
+  added.problem.rows = rows;
+  return added;
+}
+
 template <class T>
 void LassoFolds::take_sums() {
-  FoldSums<T> sums =
-      sum_folds<T>(design_, partitions_of(search_, design_.all().count, runtime_), runtime_);
+  FoldSums<T> sums = sum_folds<T>(design_, partitions_, runtime_);
   solvers_.clear();
-  losses_.clear();
-  for (std::size_t f = 0; f < sums.training.size(); ++f) {
-    const Loss& loss = losses_.emplace_back(posed_, nullptr, std::move(sums.training[f]), runtime_);
-    sums.held_out[f].recentre(loss.moments.mean);
+  grams_.clear();
+  equations_.clear();
+  for (std::size_t f = 0; f <= sums.training.size(); ++f) {
+    const bool whole = f == sums.training.size();
+    add_equations(whole ? &design_ : nullptr)
+        .adopt(std::move(whole ? sums.total : sums.training[f]));
+    const GramColumns& gram = grams_.emplace_back(equations_.back(), false);
+    if (!whole) sums.held_out[f].recentre(gram.moments.mean);
   }
-  losses_.emplace_back(posed_, &design_, std::move(sums.total), runtime_);
   if constexpr (kExtended<T>) {
     rounded_.clear();
     extended_ = std::move(sums.held_out);
@@ -53,24 +60,13 @@ void LassoFolds::take_sums() {
 }
 
 void LassoFolds::take_rows() {
-  Loss all(posed_, design_, runtime_);  // This finds bad values before any fold does.
-  const auto weighted = [&](VecD weights) {
-    const VecD& kept = weights_.emplace_back(std::move(weights));
-    return design_.with_weights(Source(view(kept.data(), kept.size()), "weights"));
-  };
-  for (const Partition& partition : listed_partitions(search_, design_.all().count, runtime_)) {
-    for (const Partition::Fold& fold : partition.folds) {
-      VecD test = fold_weights(design_, partition, fold.test);
-      if (test.isZero(0)) continue;
-      held_out_.push_back(weighted(std::move(test)));
-      training_.push_back(weighted(fold_weights(design_, partition, fold.train)));
-      if (weights_.back().isZero(0))
-        refuse("a split of cv has no training row of positive weight; give each one some");
-      losses_.emplace_back(posed_, training_.back(), runtime_);
-    }
-  }
-  if (losses_.empty()) refuse("cv has no test row of positive weight; give it some");
-  losses_.push_back(std::move(all));
+  GramColumns all(add_equations(&design_), true);  // This finds bad values before any fold does.
+  for_each_fold(design_, partitions_, [&](VecD train, VecD test) {
+    held_out_.push_back(weighted_by(design_, weights_.emplace_back(std::move(test))));
+    training_.push_back(weighted_by(design_, weights_.emplace_back(std::move(train))));
+    grams_.emplace_back(add_equations(&training_.back()), true);
+  });
+  grams_.push_back(std::move(all));
 }
 
 int LassoFolds::threads() {
@@ -79,20 +75,20 @@ int LassoFolds::threads() {
 }
 
 double LassoFolds::share(Index f) const {
-  return (losses_[f].moments.weight / whole().moments.weight).hi;
+  return (grams_[f].moments.weight / whole().moments.weight).hi;
 }
 
 double LassoFolds::fewest_rows() const {
   double fewest = kInfinity;
-  for (const Loss& loss : losses_) fewest = std::min(fewest, loss.moments.count);
+  for (const GramColumns& gram : grams_) fewest = std::min(fewest, gram.moments.count);
   return fewest;
 }
 
 std::pair<double, double> LassoFolds::begin(Index target) {
   target_ = target;
-  solvers_ = decltype(solvers_)(losses_.size());
+  solvers_ = decltype(solvers_)(grams_.size());
   runtime_.for_each(folds() + 1, threads(),
-                    [&](Index f, int) { solvers_[f].emplace(losses_[f], target, l1_ratio_); });
+                    [&](Index f, int) { solvers_[f].emplace(grams_[f], target); });
   double greatest = 0;
   for (Index f = 0; f <= folds(); ++f)
     greatest = std::max(greatest, solvers_[f]->greatest_slope() / share(f));
@@ -116,17 +112,32 @@ LassoFolds::Errors LassoFolds::held_out_errors(Index f, const std::vector<Optimu
   };
   if (!rounded_.empty()) return from_sums(rounded_[f]);
   if (!extended_.empty()) return from_sums(extended_[f]);
-  const Loss& loss = losses_[f];
-  const MatDd x = path_in_units(loss.moments, target_, path);
-  Residual residual = loss.residual_on(held_out_[f], target_, x, false);
+  const GramColumns& gram = grams_[f];
+  const MatDd x = path_in_units(gram.moments, target_, path);
+  Residual residual = gram.residual_on(held_out_[f], target_, x, false);
   if ((kDoubleNoise * residual.term_size.array() >
        kRssTolerance * residual.rss.cast<double>().array().sqrt())
           .any())
-    residual = loss.residual_on(held_out_[f], target_, x, true);
-  return errors_of(residual, loss.moments, weights_[2 * f].sum());
+    residual = gram.residual_on(held_out_[f], target_, x, true);
+  return errors_of(residual, gram.moments, weights_[2 * f].sum());
 }
 
+// The folds' sums have no rows of their own to go back to, so they are taken again together.
 std::vector<LassoFolds::Point> LassoFolds::evaluate(const std::vector<double>& lams) {
+  const bool may_rise = !rounded_.empty() && problem_.precision == Precision::automatic;
+  const auto attempt = [&](Step step) {
+    if (step.extended()) {
+      take_sums<Dd>();
+      begin(target_);
+    }
+    return score(lams, step.last);
+  };
+  return Ladder{Rung::rounded, may_rise ? Rung::extended : Rung::rounded}.climb(attempt).value();
+}
+
+// Unless this is the `last` attempt, it gives nothing where the sums fall short.
+std::optional<std::vector<LassoFolds::Point>> LassoFolds::score(const std::vector<double>& lams,
+                                                                bool last) {
   const Index count = std::ssize(lams);
   std::vector<Point> points(count);
   MatD squares(count, folds());
@@ -156,13 +167,8 @@ std::vector<LassoFolds::Point> LassoFolds::evaluate(const std::vector<double>& l
       path.clear();
     }
   });
-  // The folds' sums have no rows of their own to go back to, so they are taken again together.
-  if (!rounded_.empty() && posed_.problem.precision == Precision::automatic &&
-      (errors.maxCoeff() > kPredictionTolerance || std::ranges::count(resolved, 0) > 0)) {
-    take_sums<Dd>();
-    begin(target_);
-    return evaluate(lams);
-  }
+  if (!last && (errors.maxCoeff() > kPredictionTolerance || std::ranges::count(resolved, 0) > 0))
+    return std::nullopt;
   error_ = std::max(error_, errors.maxCoeff());
   for (Index l = 0; l < count; ++l) {
     points[l].fold_scores = squares.row(l).transpose().cwiseQuotient(weights);

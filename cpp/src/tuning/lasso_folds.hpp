@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "solvers/active_set/constrained.hpp"
+#include "tuning/partition.hpp"
 
 namespace gramfit::detail {
 
@@ -20,8 +21,7 @@ class LassoFolds {
   };
 
   /// The arguments must outlive this object.
-  LassoFolds(const ConstrainedProblem& posed, const Design& design, const Search& search,
-             double l1_ratio, Runtime& runtime);
+  LassoFolds(Sample& sample, const Penalty& penalty, const Search& search);
 
   /// Turns to a target. Returns ConstrainedSolver::greatest_slope() for all rows, and the greatest
   /// for any training set on the same scale.
@@ -31,8 +31,8 @@ class LassoFolds {
   /// The fit to all rows, within the whole contract.
   Optimum fit(double lam) { return solvers_.back()->solve(lam, ConstrainedSolver::Goal::fit); }
 
-  [[nodiscard]] const Loss& whole() const { return losses_.back(); }
-  [[nodiscard]] Index folds() const { return std::ssize(losses_) - 1; }
+  [[nodiscard]] const GramColumns& whole() const { return grams_.back(); }
+  [[nodiscard]] Index folds() const { return std::ssize(grams_) - 1; }
   [[nodiscard]] double fewest_rows() const;
   /// The greatest estimated error of any point so far.
   [[nodiscard]] double error() const { return error_; }
@@ -47,19 +47,21 @@ class LassoFolds {
   template <class T>
   void take_sums();
   void take_rows();
+  NormalEquations& add_equations(const Design* rows);
+  std::optional<std::vector<Point>> score(const std::vector<double>& lams, bool last);
   [[nodiscard]] int threads();
   [[nodiscard]] double share(Index f) const;
   [[nodiscard]] Errors held_out_errors(Index f, const std::vector<Optimum>& path) const;
 
-  const ConstrainedProblem& posed_;
+  Problem problem_;
   const Design& design_;
-  Search search_;
-  double l1_ratio_;
+  std::vector<Partition> partitions_;
   Runtime& runtime_;
   Index target_ = 0;
   double error_ = 0;
   // One for each fold, and then that of all rows.
-  std::deque<Loss> losses_;
+  std::deque<NormalEquations> equations_;
+  std::deque<GramColumns> grams_;
   std::vector<std::optional<ConstrainedSolver>> solvers_;
   // The rows held out are sums about the training mean, or else weights in a design.
   std::vector<Sums<double>> rounded_;

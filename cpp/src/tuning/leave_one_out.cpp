@@ -52,12 +52,12 @@ double filter_tolerance(const Spectrum& spectrum) {
 
 class Scorer {
  public:
-  Scorer(Job& job, const Spectrum& spectrum, const std::vector<double>& lams, Memory& memory,
-         Matrix* residuals)
-      : problem_(job.problem),
-        design_(*job.problem.rows),
+  Scorer(NormalEquations& equations, const Spectrum& spectrum, const std::vector<double>& lams,
+         Memory& memory, Matrix* residuals)
+      : problem_(equations.problem),
+        design_(*equations.problem.rows),
         spectrum_(spectrum),
-        runtime_(job.runtime),
+        runtime_(equations.runtime),
         lams_(lams),
         memory_(memory),
         residuals_(residuals),
@@ -248,17 +248,18 @@ class Scorer {
 
 }  // namespace
 
-Validator leave_one_out(Job& job, Matrix* residuals) {
-  return {spectrum_of(job), [&job, memory = std::make_shared<Memory>(), residuals](
-                                const Spectrum& first, const std::vector<double>& lams) {
+Validator leave_one_out(NormalEquations& equations, Matrix* residuals) {
+  return {spectrum_of(equations), [&equations, memory = std::make_shared<Memory>(), residuals](
+                                      const Spectrum& first, const std::vector<double>& lams) {
             try {
-              if (!memory->extended) return Scorer(job, first, lams, *memory, residuals).errors();
+              if (!memory->extended)
+                return Scorer(equations, first, lams, *memory, residuals).errors();
             } catch (const NeedsExtended&) {
-              memory->extended = spectrum_of(job, {}, true);
+              memory->extended = spectrum_of(equations, Rung::extended);
             }
             const Spectrum& second = memory->extended.value();
             const VecD ratio = second.target_units().cwiseQuotient(first.target_units());
-            return MatD(Scorer(job, second, lams, *memory, residuals).errors() *
+            return MatD(Scorer(equations, second, lams, *memory, residuals).errors() *
                         ratio.cwiseAbs2().asDiagonal());
           }};
 }

@@ -39,11 +39,11 @@ struct Validator {
   }
 };
 
-// The job must outlive each of these.
+// The equations must outlive each of these.
 
-Validator generalized(Job& job);
+Validator generalized(NormalEquations& equations);
 /// Scoring also fills in `residuals`, N × (K·L), if that is given.
-Validator leave_one_out(Job& job, Matrix* residuals = nullptr);
-Validator by_folds(Job& job, const Search& search);
+Validator leave_one_out(NormalEquations& equations, Matrix* residuals = nullptr);
+Validator by_folds(NormalEquations& equations, const Search& search);
 
 }  // namespace gramfit::detail

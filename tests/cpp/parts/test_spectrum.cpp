@@ -12,9 +12,10 @@ BOOST_AUTO_TEST_CASE(the_spectrum_makes_the_data_and_the_penalty_diagonal_at_onc
   const Design design(inputs, Features(basis, inputs), Source(view_of(y), "y"));
   Runtime runtime;
   for (const Precision precision : {Precision::automatic, Precision::extended}) {
-    Job job(design, Penalty(view(differences), design.features(), runtime), true, precision,
-            runtime);
-    const Spectrum spectrum = spectrum_of(job);
+    Sample sample(design, nullptr, true, precision, runtime);
+    NormalEquations equations(sample, design.features(),
+                              Penalty({.penalty = view(differences)}, design.features(), runtime));
+    const Spectrum spectrum = spectrum_of(equations);
     // The intercept takes the constant, and the penalty leaves the line free.
     BOOST_TEST(spectrum.rank() == 6);
     BOOST_TEST(spectrum.free == 1);

@@ -23,12 +23,12 @@ constexpr double kExtendedNullNoise = 1e-13;
 
 }  // namespace
 
-ActiveSet::ActiveSet(Loss& loss, VecDd start, ExpansionPoint expansion)
-    : loss_(&loss),
+ActiveSet::ActiveSet(GramColumns& gram, VecDd start, ExpansionPoint expansion)
+    : gram_(&gram),
       expansion_(std::move(expansion)),
       x_(std::move(start)),
-      state_(loss.m(), State::held),
-      factor_(loss.extended()) {}
+      state_(gram.m(), State::held),
+      factor_(gram.extended()) {}
 
 void ActiveSet::set_costs(Costs costs) {
   bool same_hessian = costs_.diagonal.size() > 0 && costs.matrix.empty();
@@ -47,24 +47,24 @@ void ActiveSet::set_costs(Costs costs) {
 
 // Frees every coefficient that is neither at a bound nor at a corner of its cost.
 void ActiveSet::refactor() {
-  size_ = loss_->norm.head(x_.size()).binaryExpr(costs_.diagonal.cast<double>().cwiseSqrt(),
+  size_ = gram_->norm.head(x_.size()).binaryExpr(costs_.diagonal.cast<double>().cwiseSqrt(),
                                                  &hypotenuse);
   std::ranges::fill(state_, State::held);
   free_.clear();
   pieces_.clear();
-  factor_ = UpdatedCholesky(loss_->extended());
+  factor_ = UpdatedCholesky(gram_->extended());
   response_.reset();
   Indices inside;
-  for (const Index j : loss_->known) {
+  for (const Index j : gram_->known) {
     const Piece piece = piece_of(j, true);
     if (piece.from < x_[j].hi && x_[j].hi < piece.to) inside.push_back(j);
   }
   const Index count = std::ssize(inside);
-  if (!loss_->extended() && count >= kFewestBlocked) {
+  if (!gram_->extended() && count >= kFewestBlocked) {
     MatD hessian(count, count);
     for (Index c = 0; c < count; ++c)
       hessian.col(c) = hessian_column(inside[c], inside).cast<double>();
-    if (factor_.factor(std::move(hessian), loss_->runtime)) free_ = inside;
+    if (factor_.factor(std::move(hessian), gram_->runtime)) free_ = inside;
   }
   for (const Index j : free_) {
     state_[j] = State::free;
@@ -85,7 +85,7 @@ ActiveSet::Piece ActiveSet::piece_of(Index j, bool up) const {
 }
 
 Dd ActiveSet::downhill(Index j) const {
-  const Dd loss = loss_->place[j] >= 0 ? gradient_[j] : expansion_.gradient[j];
+  const Dd loss = gram_->place[j] >= 0 ? gradient_[j] : expansion_.gradient[j];
   if (penalty_gradient_.size() > 0) return loss - penalty_gradient_[j];
   return costs_.diagonal[j].hi == 0 || x_[j].hi == 0 ? loss : loss - costs_.diagonal[j] * x_[j];
 }
@@ -99,17 +99,17 @@ double ActiveSet::gain(Index j, bool up) const {
 // A slope below this is not worth following, since it is within the noise.
 double ActiveSet::tolerance(Index j) const {
   const double data =
-      expansion_.gradient_noise + loss_->noise * distance_ + kExtendedNoise * data_magnitude_;
+      expansion_.gradient_noise + gram_->noise * distance_ + kExtendedNoise * data_magnitude_;
   const double penalty =
       costs_.matrix.empty() ? costs_.diagonal[j].hi * std::abs(x_[j].hi) : size_[j] * magnitude_;
-  return (loss_->spread[j] * data + kExtendedNoise * penalty) / 4;
+  return (gram_->spread[j] * data + kExtendedNoise * penalty) / 4;
 }
 
 VecDd ActiveSet::hessian_column(Index j, const Indices& rows) const {
   const SparseDd& matrix = costs_.matrix;
   VecDd column(rows.size());
   for (Index p = 0; p < column.size(); ++p) {
-    column[p] = loss_->entry(rows[p], j);
+    column[p] = gram_->entry(rows[p], j);
     if (rows[p] == j) column[p] += costs_.diagonal[j];
     if (rows[p] != j && !costs_.matrix.empty()) column[p] += matrix.coeff(rows[p], j);
   }
@@ -118,21 +118,21 @@ VecDd ActiveSet::hessian_column(Index j, const Indices& rows) const {
 
 // The gradient is always taken afresh from the expansion point, so that errors do not pile up.
 void ActiveSet::update_gradient() {
-  const Indices& known = loss_->known;
+  const Indices& known = gram_->known;
   const Index count = std::ssize(known);
-  Planes sum(count, 1, loss_->extended());
+  Planes sum(count, 1, gram_->extended());
   VecD moved = VecD::Zero(count);
   std::vector<Pair> steps(count);
   for (Index c = 0; c < count; ++c) {
     const Dd step = x_[known[c]] - expansion_.point[known[c]];
     steps[c] = {step.hi, step.lo};
-    moved[c] = step.hi * loss_->spread[known[c]];
+    moved[c] = step.hi * gram_->spread[known[c]];
   }
   for (Index first = 0; first < count; ++first) {
     const Index start = first;
     while (first < count && steps[first].hi != 0) ++first;
     if (first == start) continue;
-    kernels().vectors.subtract_combination(loss_->gram.block(0, start, count, first - start),
+    kernels().vectors.subtract_combination(gram_->entries.block(0, start, count, first - start),
                                            &steps[start], sum.block(0, 0, count, 1));
   }
   gradient_.resize(x_.size());
@@ -141,24 +141,24 @@ void ActiveSet::update_gradient() {
   penalty_gradient_ = costs_.matrix.empty() ? VecDd() : VecDd(times(costs_.matrix, x_));
   distance_ = safe_norm(moved);
   magnitude_ = safe_norm(x_.cast<double>().cwiseProduct(size_));
-  data_magnitude_ = safe_norm(x_.cast<double>().cwiseProduct(loss_->norm.head(x_.size())));
+  data_magnitude_ = safe_norm(x_.cast<double>().cwiseProduct(gram_->norm.head(x_.size())));
 }
 
 std::optional<VecDd> ActiveSet::try_to_free(Index j, const Piece& piece) {
-  loss_->runtime.poll();
+  gram_->runtime.poll();
   const VecDd row = factor_.forward(hessian_column(j, free_));
-  const Dd diagonal = loss_->entry(j, j) + costs_.diagonal[j];
-  const Dd pivot = diagonal - (loss_->extended() ? row.cwiseProduct(row).sum()
+  const Dd diagonal = gram_->entry(j, j) + costs_.diagonal[j];
+  const Dd pivot = diagonal - (gram_->extended() ? row.cwiseProduct(row).sum()
                                                  : Dd(row.cast<double>().squaredNorm()));
   const double left = std::sqrt(std::max(0.0, pivot.hi));
-  const VecD& rounding = loss_->moments.sensitivity;
-  if (loss_->extended() || left <= kSuspectPivot * size_[j] + kStoredRounding * rounding[j]) {
+  const VecD& rounding = gram_->moments.sensitivity;
+  if (gram_->extended() || left <= kSuspectPivot * size_[j] + kStoredRounding * rounding[j]) {
     // The test is that of RankTest.
     VecDd combination = factor_.backward(row);
     const VecD terms = combination.cast<double>().cwiseAbs();
     const double extent = hypotenuse(size_[j], safe_norm(terms.cwiseProduct(size_(free_))));
     if (!(left > kStoredRounding * (rounding[j] + terms.dot(rounding(free_))) +
-                     std::sqrt(loss_->noise) * extent))
+                     std::sqrt(gram_->noise) * extent))
       return combination;
   }
   factor_.append(row, pivot);
@@ -175,7 +175,7 @@ void ActiveSet::hold(Index position) {
   free_.erase(free_.begin() + position);
   pieces_.erase(pieces_.begin() + position);
   response_.reset();
-  for (const Index j : loss_->known) {
+  for (const Index j : gram_->known) {
     if (state_[j] == State::barred) state_[j] = State::held;
   }
 }
@@ -190,7 +190,7 @@ bool ActiveSet::stationary() const {
 // The steepest first, for features of one size.
 Indices ActiveSet::violators() const {
   std::vector<std::pair<double, Index>> found;
-  for (const Index j : loss_->known) {
+  for (const Index j : gram_->known) {
     if (state_[j] != State::held) continue;
     if (const double slope = violation(j); slope > tolerance(j))
       found.emplace_back(-slope / size_[j], j);
@@ -203,7 +203,7 @@ Indices ActiveSet::violators() const {
 
 std::uint64_t ActiveSet::face() const {
   std::uint64_t hash = 0;
-  for (const Index j : loss_->known) {
+  for (const Index j : gram_->known) {
     const double value = state_[j] == State::free ? std::copysign(1.0, x_[j].hi) : x_[j].hi;
     hash = (std::rotl(hash, 23) ^ std::bit_cast<std::uint64_t>(value)) * 0x9E3779B97F4A7C15 +
            static_cast<std::uint64_t>(state_[j]);
@@ -231,7 +231,7 @@ bool ActiveSet::exchange(Index j, bool up, const VecDd& combination) {
   const double sign = up ? 1.0 : -1.0;
   const VecDd direction = combination * Dd(-sign);
   const VecD extents = direction.cast<double>().cwiseAbs().cwiseProduct(size_(free_));
-  const double noise = loss_->extended() ? kExtendedNullNoise : kNullNoise;
+  const double noise = gram_->extended() ? kExtendedNullNoise : kNullNoise;
   const double least = noise * hypotenuse(size_[j], safe_norm(extents));
   Dd slope = scaled(piece.slope, sign);
   double slopes = std::abs(slope.hi);
@@ -273,7 +273,7 @@ void ActiveSet::descend() {
   std::vector<Dd> slopes(free_.size());
   for (std::size_t p = 0; p < free_.size(); ++p) slopes[p] = downhill(free_[p]) - pieces_[p].slope;
   for (Dd left = 1.0; !free_.empty();) {
-    loss_->runtime.poll();
+    gram_->runtime.poll();
     const Index count = std::ssize(free_);
     const VecDd step =
         factor_.backward(factor_.forward(Eigen::Map<const VecDd>(slopes.data(), count)));
@@ -315,13 +315,13 @@ void ActiveSet::minimise() {
 std::pair<Dd, double> ActiveSet::change() const {
   Dd rss;
   double squares = 0;
-  for (const Index j : loss_->known) {
+  for (const Index j : gram_->known) {
     const Dd step = x_[j] - expansion_.point[j];
     if (step.hi == 0) continue;
     rss -= step * (expansion_.gradient[j] + gradient_[j]);
     squares += step.hi * (expansion_.gradient[j] - gradient_[j]).hi;
   }
-  return {rss, std::sqrt(std::abs(squares) + loss_->noise * distance_ * distance_)};
+  return {rss, std::sqrt(std::abs(squares) + gram_->noise * distance_ * distance_)};
 }
 
 double ActiveSet::nearest_end(Index position) const {
@@ -350,15 +350,15 @@ ActiveSet::Sensitivity ActiveSet::sensitivity() {
   const double residual = expansion_.residual_noise / std::sqrt(std::max(1.0, result.inverse_norm));
   const auto include = [&](Index j, double unmet) {
     if (size_[j] == 0) return;
-    const double noise = 4 * tolerance(j) + loss_->spread[j] * residual;
+    const double noise = 4 * tolerance(j) + gram_->spread[j] * residual;
     result.noise = std::max(result.noise, std::max(noise, unmet) / size_[j]);
   };
   for (Index p = 0; p < count; ++p)
     include(free_[p], std::abs((downhill(free_[p]) - pieces_[p].slope).hi));
-  for (const Index j : loss_->known) {
+  for (const Index j : gram_->known) {
     // Only double-double is sure that a barred feature is dependent, and so has no slope.
     const bool counts =
-        state_[j] == State::held || (state_[j] == State::barred && !loss_->extended());
+        state_[j] == State::held || (state_[j] == State::barred && !gram_->extended());
     if (counts && violation(j) > -4 * tolerance(j)) include(j, violation(j));
   }
   return result;
@@ -366,7 +366,7 @@ ActiveSet::Sensitivity ActiveSet::sensitivity() {
 
 Indices ActiveSet::ties(double noise) const {
   Indices tied;
-  for (const Index j : loss_->known) {
+  for (const Index j : gram_->known) {
     if (state_[j] == State::barred ||
         (state_[j] == State::held && violation(j) >= -noise * size_[j]))
       tied.push_back(j);

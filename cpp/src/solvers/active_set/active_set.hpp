@@ -1,5 +1,5 @@
-// Minimises a Loss, plus a quadratic penalty, plus a cost for each coefficient that is linear on
-// either side of 0 and infinite beyond its bounds.
+// Minimises the squared error, plus a quadratic penalty, plus a cost for each coefficient that is
+// linear on either side of 0 and infinite beyond its bounds.
 //
 // This is a primal active-set method, as in Lawson and Hanson's non-negative least squares. The
 // free coefficients each stay on one linear piece of their cost, which makes a face on which the
@@ -10,7 +10,7 @@
 #pragma once
 
 #include "algebra/updated_cholesky.hpp"
-#include "solvers/active_set/loss.hpp"
+#include "equations/gram_columns.hpp"
 
 namespace gramfit::detail {
 
@@ -34,9 +34,9 @@ class ActiveSet {
     double trace = 0;  // Of the inverse.
   };
 
-  /// The loss must outlive this object. `start` may differ from the expansion point only in
-  /// features that the loss knows, and only those ever move.
-  ActiveSet(Loss& loss, VecDd start, ExpansionPoint expansion);
+  /// The Gram columns must outlive this object. `start` may differ from the expansion point only in
+  /// features that have a Gram column, and only those ever move.
+  ActiveSet(GramColumns& gram, VecDd start, ExpansionPoint expansion);
 
   /// Keeps what it can of the present face.
   void set_costs(Costs costs);
@@ -54,7 +54,7 @@ class ActiveSet {
   /// Minus the derivative of the quadratic part.
   [[nodiscard]] Dd downhill(Index j) const;
   /// How steeply the objective falls as a held coefficient moves, or −∞ if it cannot. For a feature
-  /// that the loss does not know, the loss's part is that of the expansion point.
+  /// without a Gram column, the squared error's part is that of the expansion point.
   [[nodiscard]] double violation(Index j) const { return std::max(gain(j, true), gain(j, false)); }
   /// How far the point is from the expansion point, as the errors of the Gram matrix see it.
   [[nodiscard]] double distance() const { return distance_; }
@@ -100,12 +100,12 @@ class ActiveSet {
   bool exchange(Index j, bool up, const VecDd& combination);
   void descend();
 
-  Loss* loss_;
+  GramColumns* gram_;
   Costs costs_;
   ExpansionPoint expansion_;
   VecDd x_;
   VecD size_;
-  VecDd gradient_;          // The loss's. Only its known features are kept up to date.
+  VecDd gradient_;          // The squared error's. Only the known features are kept up to date.
   VecDd penalty_gradient_;  // Empty for a diagonal penalty.
   double distance_ = 0;
   double magnitude_ = 0;       // Of x, by the features' sizes.

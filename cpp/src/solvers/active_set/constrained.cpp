@@ -22,18 +22,18 @@ constexpr double kLargestSnap = 1e-13;
 
 }  // namespace
 
-ConstrainedSolver::ConstrainedSolver(Loss& loss, Index target, double l1_ratio)
-    : loss_(loss), target_(target), l1_ratio_(l1_ratio) {
-  const ConstrainedProblem& posed = loss.posed;
-  const VecD start = posed.lower.cwiseMax(0.0).cwiseMin(posed.upper);
+ConstrainedSolver::ConstrainedSolver(GramColumns& gram, Index target)
+    : gram_(gram), target_(target), l1_ratio_(gram.problem.penalty.l1_ratio.value_or(0)) {
+  const Problem& problem = gram.problem;
+  const VecD start = problem.penalty.lower.cwiseMax(0.0).cwiseMin(problem.penalty.upper);
   start_from(start.cast<Dd>());
   Costs costs = costs_at(0);
   costs.lower = costs.upper = set_->x().cast<double>();
   set_->set_costs(std::move(costs));
   set_->minimise();
-  for (Index j = 0; j < loss.m(); ++j) {
-    const double slope = set_->downhill(j).hi * loss.moments.unit[j] * unit();
-    if (slope > 0 ? start[j] < posed.upper[j] : start[j] > posed.lower[j])
+  for (Index j = 0; j < gram.m(); ++j) {
+    const double slope = set_->downhill(j).hi * gram.moments.unit[j] * unit();
+    if (slope > 0 ? start[j] < problem.penalty.upper[j] : start[j] > problem.penalty.lower[j])
       greatest_slope_ = std::max(greatest_slope_, std::abs(slope));
   }
 }
@@ -41,24 +41,24 @@ ConstrainedSolver::ConstrainedSolver(Loss& loss, Index target, double l1_ratio)
 void ConstrainedSolver::start_from(const VecDd& coef) {
   VecDd x(coef.size());
   for (Index j = 0; j < x.size(); ++j)
-    x[j] = scaled(scaled(coef[j], loss_.moments.unit[j]), 1 / unit());
-  exact_ = loss_.extended();
+    x[j] = scaled(scaled(coef[j], gram_.moments.unit[j]), 1 / unit());
+  exact_ = gram_.extended();
   ExpansionPoint expansion =
-      loss_.partial() ? loss_.measure(target_, x, exact_) : loss_.expansion_at_zero(target_);
-  set_.emplace(loss_, std::move(x), std::move(expansion));
+      gram_.partial() ? gram_.measure(target_, x, exact_) : gram_.expansion_at_zero(target_);
+  set_.emplace(gram_, std::move(x), std::move(expansion));
 }
 
 Costs ConstrainedSolver::costs_at(double lam) const {
-  const ConstrainedProblem& posed = loss_.posed;
-  const Penalty& penalty = posed.problem.penalty;
-  const Index m = loss_.m();
-  const VecD& units = loss_.moments.unit;
+  const Problem& problem = gram_.problem;
+  const Penalty& penalty = problem.penalty;
+  const Index m = gram_.m();
+  const VecD& units = gram_.moments.unit;
   const Dd absolute = l1_ratio_ == 0 ? Dd() : Dd::product(lam, l1_ratio_);
   const Dd quadratic = l1_ratio_ == 1 ? Dd() : Dd::sum(1, -l1_ratio_) * lam;
   Costs costs{VecD(m), VecD(m), VecDd(m), VecDd(m), VecDd::Zero(m), {}};
   for (Index j = 0; j < m; ++j) {
-    costs.lower[j] = posed.lower[j] * units[j] / unit();
-    costs.upper[j] = posed.upper[j] * units[j] / unit();
+    costs.lower[j] = problem.penalty.lower[j] * units[j] / unit();
+    costs.upper[j] = problem.penalty.upper[j] * units[j] / unit();
     costs.above[j] = scaled(scaled(absolute, 1 / units[j]), 1 / unit());
     if (const double p = penalty.diagonal()[j]; p > 0 && l1_ratio_ < 1)
       costs.diagonal[j] = scaled(scaled(quadratic * p, 1 / units[j]), 1 / units[j]);
@@ -87,9 +87,9 @@ Costs ConstrainedSolver::costs_at(double lam) const {
 ConstrainedSolver::Outside ConstrainedSolver::look_outside(double noise) const {
   const double drift = set_->change().second;
   Outside outside;
-  for (Index j = 0; j < loss_.m(); ++j) {
-    if (loss_.place[j] >= 0) continue;
-    const double doubt = loss_.spread[j] * (drift + noise);
+  for (Index j = 0; j < gram_.m(); ++j) {
+    if (gram_.place[j] >= 0) continue;
+    const double doubt = gram_.spread[j] * (drift + noise);
     const double slope = set_->violation(j);
     if (slope >= -doubt) (slope > doubt ? outside.violators : outside.doubtful).push_back(j);
   }
@@ -99,22 +99,22 @@ ConstrainedSolver::Outside ConstrainedSolver::look_outside(double noise) const {
 // Includes the steepest features, among them some that are not steep enough yet but will be next.
 void ConstrainedSolver::include_steepest(Index violators) {
   std::vector<std::pair<double, Index>> ranked;
-  for (Index j = 0; j < loss_.m(); ++j) {
-    if (loss_.place[j] < 0 && set_->size(j) > 0 && set_->violation(j) > -kInfinity)
+  for (Index j = 0; j < gram_.m(); ++j) {
+    if (gram_.place[j] < 0 && set_->size(j) > 0 && set_->violation(j) > -kInfinity)
       ranked.emplace_back(-set_->violation(j) / set_->size(j), j);
   }
-  const Index known = std::ssize(loss_.known);
+  const Index known = std::ssize(gram_.known);
   const Index count = std::min(std::ssize(ranked),
                                std::max({kFewestIncluded, known / 4, std::min(violators, known)}));
   std::ranges::partial_sort(ranked, ranked.begin() + count);
   Indices features(count);
   for (Index c = 0; c < count; ++c) features[c] = ranked[c].second;
-  loss_.include(features);
+  gram_.include(features);
 }
 
 void ConstrainedSolver::refine(bool exact) {
-  exact_ = exact || loss_.extended();
-  set_->expand_about(loss_.measure(target_, set_->x(), exact_));
+  exact_ = exact || gram_.extended();
+  set_->expand_about(gram_.measure(target_, set_->x(), exact_));
   fresh_ = true;
 }
 
@@ -122,7 +122,7 @@ void ConstrainedSolver::refine(bool exact) {
 Index ConstrainedSolver::settle(Goal goal) {
   for (;;) {
     set_->minimise();
-    if (!loss_.partial()) return 0;
+    if (!gram_.partial()) return 0;
     const ExpansionPoint& expansion = set_->expansion();
     Outside outside = look_outside(expansion.gradient_noise + expansion.residual_noise);
     std::erase_if(outside.violators, [&](Index j) { return set_->size(j) == 0; });
@@ -132,12 +132,12 @@ Index ConstrainedSolver::settle(Goal goal) {
     } else if (!outside.violators.empty()) {
       include_steepest(std::ssize(outside.violators));
       fresh_ = false;
-    } else if (goal == Goal::fit && !exact_ && loss_.may_revisit()) {
+    } else if (goal == Goal::fit && !exact_ && gram_.problem.may_revisit()) {
       refine(true);
     } else if (goal == Goal::fit && tied_included_ < kMostTied) {
       outside.doubtful.resize(std::min(std::ssize(outside.doubtful), kMostTied - tied_included_));
       tied_included_ += std::ssize(outside.doubtful);
-      loss_.include(outside.doubtful);
+      gram_.include(outside.doubtful);
     } else {
       return std::ssize(outside.doubtful);
     }
@@ -147,14 +147,13 @@ Index ConstrainedSolver::settle(Goal goal) {
 void ConstrainedSolver::judge_rss(double lam, const ActiveSet::Sensitivity& sensitivity,
                                   Optimum& optimum) {
   const double rss = (set_->expansion().rss + set_->change().first).hi;
-  double noise = set_->expansion().rss_noise + loss_.noise * std::pow(set_->distance(), 2);
+  double noise = set_->expansion().rss_noise + gram_.noise * std::pow(set_->distance(), 2);
   // Under a penalty the rss is not at its own minimum, so it feels the solution's error at once.
   if (lam > 0) noise += 2 * std::sqrt(std::max(0.0, rss) * sensitivity.trace) * sensitivity.noise;
-  const double negligible = std::pow(kNoResidual * loss_.norm[loss_.m() + target_], 2);
-  const double parameters =
-      static_cast<double>(set_->free().size()) + (loss_.posed.problem.intercept ? 1 : 0);
+  const double negligible = std::pow(kNoResidual * gram_.norm[gram_.m() + target_], 2);
+  const Index parameters = std::ssize(set_->free()) + (gram_.problem.intercept ? 1 : 0);
   const bool none = rss <= std::max(noise, negligible);
-  const bool interpolates = none && lam == 0 && parameters == loss_.moments.count;
+  const bool interpolates = none && lam == 0 && gram_.moments.residual_df(parameters) == 0;
   optimum.residual_norm = none ? 0.0 : std::sqrt(rss) * unit();
   optimum.report.rss_error = noise <= negligible || interpolates ? kUnitRoundoff
                              : none                              ? 1.0
@@ -169,9 +168,9 @@ void ConstrainedSolver::judge_ties(const ActiveSet::Sensitivity& sensitivity, Op
   in_doubt = in_doubt || !set_->ties(noise).empty();
   // Features that differ only by the rounding of their inputs tie to within that.
   double rounding = 0;
-  for (const Index j : loss_.known) {
-    if (loss_.norm[j] > 0)
-      rounding = std::max(rounding, loss_.moments.sensitivity[j] / loss_.norm[j]);
+  for (const Index j : gram_.known) {
+    if (gram_.norm[j] > 0)
+      rounding = std::max(rounding, gram_.moments.sensitivity[j] / gram_.norm[j]);
   }
   const double margin =
       noise + std::min(1e-3, kStoredRounding * rounding) * optimum.residual_norm / unit();
@@ -182,10 +181,10 @@ void ConstrainedSolver::judge_ties(const ActiveSet::Sensitivity& sensitivity, Op
     optimum.report.error *=
         std::max(1.0, rays.inverse_norm / std::max(1.0, sensitivity.inverse_norm));
   optimum.unique = rays.directions.empty();
-  const VecD units = loss_.moments.unit.head(loss_.m());
-  Elimination implied(loss_.norm.head(loss_.m()).cwiseProduct(units));
-  for (const auto& vector : loss_.posed.problem.implied_null.colwise()) implied.add(vector);
-  VecD named = VecD::Zero(loss_.m());
+  const VecD units = gram_.moments.unit.head(gram_.m());
+  Elimination implied(gram_.norm.head(gram_.m()).cwiseProduct(units));
+  for (const auto& vector : gram_.problem.implied_null.colwise()) implied.add(vector);
+  VecD named = VecD::Zero(gram_.m());
   for (const VecD& direction : rays.directions) {
     VecD ray = direction.cwiseQuotient(units);
     implied.reduce(ray);
@@ -198,17 +197,17 @@ void ConstrainedSolver::judge_ties(const ActiveSet::Sensitivity& sensitivity, Op
 
 // `in_doubt` is set if some coefficient may lie on the other side of a bound or of 0.
 Optimum ConstrainedSolver::judge(double lam, Goal goal, bool& in_doubt) {
-  const Index m = loss_.m();
+  const Index m = gram_.m();
   const Indices& free = set_->free();
   const ActiveSet::Sensitivity sensitivity = set_->sensitivity();
   const VecD errors = kErrorMargin * sensitivity.noise * sensitivity.response;
   VecDd x = set_->x();
   double fraction = 0;
   for (Index j = 0; j < m; ++j) {
-    if (loss_.norm[j] > 0) fraction = std::max(fraction, loss_.norm[j] / set_->size(j));
+    if (gram_.norm[j] > 0) fraction = std::max(fraction, gram_.norm[j] / set_->size(j));
   }
-  const double target = loss_.norm[m + target_] * fraction * fraction;
-  const double size = safe_norm(x.cast<double>().cwiseProduct(loss_.norm.head(m)));
+  const double target = gram_.norm[m + target_] * fraction * fraction;
+  const double size = safe_norm(x.cast<double>().cwiseProduct(gram_.norm.head(m)));
   const double reference = std::max(size, kNearZero * target);
   double rounding = 0;
   resting_.clear();
@@ -218,25 +217,25 @@ Optimum ConstrainedSolver::judge(double lam, Goal goal, bool& in_doubt) {
     const double gap = std::abs(x[j].hi - end);
     in_doubt = in_doubt || gap <= errors[p];
     // What only the rounding of the data keeps off a bound, or off 0, belongs on it.
-    const double snap = std::max(4 * kUnitRoundoff * target * loss_.norm[j] / set_->size(j),
-                                 std::min(errors[p] * loss_.norm[j], kLargestSnap * reference));
+    const double snap = std::max(4 * kUnitRoundoff * target * gram_.norm[j] / set_->size(j),
+                                 std::min(errors[p] * gram_.norm[j], kLargestSnap * reference));
     if (gap * set_->size(j) <= snap) {
       x[j] = end;
       resting_.push_back(p);
     }
-    rounding = std::max(rounding, loss_.moments.sensitivity[j] / set_->size(j));
+    rounding = std::max(rounding, gram_.moments.sensitivity[j] / set_->size(j));
   }
   contraction_ =
-      (loss_.noise + (loss_.extended() ? 0.0 : std::pow(64 * kUnitRoundoff * rounding, 2))) *
+      (gram_.noise + (gram_.extended() ? 0.0 : std::pow(64 * kUnitRoundoff * rounding, 2))) *
       sensitivity.inverse_norm;
 
   Optimum optimum{VecDd(m), set_->expansion().mean_response, 0, size * unit(), true, {}};
   for (Index j = 0; j < m; ++j) {
-    optimum.coef[j] = scaled(scaled(x[j], unit()), 1 / loss_.moments.unit[j]);
-    if (x[j].hi != 0) optimum.intercept -= optimum.coef[j] * loss_.moments.mean[j];
+    optimum.coef[j] = scaled(scaled(x[j], unit()), 1 / gram_.moments.unit[j]);
+    if (x[j].hi != 0) optimum.intercept -= optimum.coef[j] * gram_.moments.mean[j];
   }
   Report& report = optimum.report;
-  const double error = safe_norm(errors.cwiseProduct(loss_.norm(free)));
+  const double error = safe_norm(errors.cwiseProduct(gram_.norm(free)));
   report.error = error == 0 ? kUnitRoundoff : error / reference;
   report.rank = std::ssize(free);
   report.condition = std::sqrt(std::max(1.0, sensitivity.inverse_norm));
@@ -247,7 +246,7 @@ Optimum ConstrainedSolver::judge(double lam, Goal goal, bool& in_doubt) {
 }
 
 Optimum ConstrainedSolver::solve(double lam, Goal goal) {
-  if (loss_.partial() && l1_ratio_ > 0 && goal != Goal::start) {
+  if (gram_.partial() && l1_ratio_ > 0 && goal != Goal::start) {
     double above = std::min(last_lam_, greatest_slope_ / l1_ratio_) / kContinuation;
     for (int step = 0; step < kMostContinuations && above > lam && lam > 0; ++step) {
       solve(above, Goal::start);
@@ -255,80 +254,104 @@ Optimum ConstrainedSolver::solve(double lam, Goal goal) {
     }
   }
   last_lam_ = lam;
+  Optimum optimum;
+  const Rung first = gram_.extended() ? Rung::extended : Rung::rounded;
+  Ladder{first, gram_.problem.may_revisit() ? Rung::extended : first}.climb([&](Step step) {
+    if (step.rung != first) {
+      gram_.extend();
+      start_from(optimum.coef);
+    }
+    return solve_on(step, lam, goal, optimum);
+  });
+  return optimum;
+}
+
+// Minimises, and refines against the rows. Returns false if that needs sums in double-double.
+bool ConstrainedSolver::solve_on(Step step, double lam, Goal goal, Optimum& optimum) {
   set_->set_costs(costs_at(lam));
   fresh_ = false;
-  const Index t = loss_.m() + target_;
   const double tolerance =
-      goal != Goal::fit
-          ? kPredictionTolerance
-          : ErrorModel::tolerance(loss_.moments.target_spread[target_] / unit(), loss_.norm[t]);
-  for (int refinements = 0, on_rung = 0;; ++refinements, ++on_rung) {
+      goal != Goal::fit ? kPredictionTolerance
+                        : ErrorModel::tolerance(gram_.moments.target_spread[target_] / unit(),
+                                                gram_.norm[gram_.m() + target_]);
+  const int before = optimum.coef.size() > 0 ? optimum.report.refinements + 1 : 0;
+  for (int refinements = 0;; ++refinements) {
     const Index unexamined = settle(goal);
-    if (goal == Goal::start) return {};
+    if (goal == Goal::start) return true;
     bool in_doubt = false;
-    Optimum optimum = judge(lam, goal, in_doubt);
+    optimum = judge(lam, goal, in_doubt);
     Report& report = optimum.report;
-    report.refinements = refinements;
+    report.refinements = before + refinements;
     if (goal == Goal::fit && unexamined > 0 && report.dependent.empty()) {
       optimum.unique = false;
       report.dependent = look_outside(kInfinity).doubtful;
     }
-    if (!loss_.may_revisit()) return optimum;
+    if (!gram_.problem.may_revisit()) return true;
+
     // A small problem gets each coefficient right, not only the vector.
-    const bool polish = goal == Goal::fit && (in_doubt || is_small(*loss_.rows())) &&
-                        !(exact_ && (fresh_ || loss_.extended()));
+    const bool polish = goal == Goal::fit && (in_doubt || is_small(*gram_.rows())) &&
+                        !(exact_ && (fresh_ || step.extended()));
     const bool short_of =
         report.error > tolerance || (goal == Goal::fit && report.rss_error > kRssTolerance);
-    const bool needs_extended =
-        !loss_.extended() && (contraction_ > kRefinableContraction || !report.dependent.empty());
-    if (!polish && !short_of && !needs_extended) return optimum;
-    const bool worn_out = on_rung >= kMostRefinements;
-    if (loss_.extended() && (worn_out || contraction_ > 0.5)) return optimum;
-    if (!loss_.extended() &&
-        (needs_extended || worn_out || (!loss_.partial() && loss_.passes >= kPassesForExtended))) {
-      loss_.extend();
-      start_from(optimum.coef);
-      set_->set_costs(costs_at(lam));
-      fresh_ = false;
-      on_rung = -1;
-    } else {
-      refine(true);
-    }
+    if (!step.extended() && (contraction_ > kRefinableContraction || !report.dependent.empty()))
+      return false;
+    if (!polish && !short_of) return true;
+    const bool worn_out = step.extended() ? contraction_ > 0.5
+                                          : !gram_.partial() && gram_.passes >= kPassesForExtended;
+    if (worn_out || refinements >= kMostRefinements) return false;
+    refine(true);
   }
 }
 
-Solution solution_of(const Loss& loss, const std::vector<Optimum>& optima) {
+NormalEquations constrained_equations(Sample& sample, Penalty penalty) {
+  if (!penalty.bounded()) {
+    penalty.lower.setConstant(sample.m(), -kInfinity);
+    penalty.upper.setConstant(sample.m(), kInfinity);
+  }
+  const Features raw = sample.features().about({});
+  NormalEquations equations(sample.pose(raw, std::move(penalty)), sample.runtime);
+  const Features& preferred = sample.about_origin();
+  for (const BoundTerm& bound : preferred.terms()) {
+    const double* origin = preferred.origin_of(bound);
+    if (origin != nullptr &&
+        std::any_of(origin, origin + bound.inputs.size(), [](double at) { return at != 0; }))
+      equations.problem.exact.push_back(bound.span);
+  }
+  if (sample.given_rows() == nullptr) equations.adopt(sample.sums(raw, true));
+  return equations;
+}
+
+Solution solution_of(const GramColumns& gram, const std::vector<Optimum>& optima) {
   const Index k = std::ssize(optima);
-  Solution solution;
-  solution.moments = loss.moments;
-  solution.coef = Matrix(loss.m(), k);
-  solution.coef_low = Matrix(loss.m(), k);
-  solution.mean_response.resize(k);
-  solution.residual_norm.resize(k);
+  const Problem& problem = gram.problem;
+  Solution solution(problem.features, k, problem.intercept);
+  solution.moments = gram.moments;
+  solution.coef_low = Matrix(gram.m(), k);
+  const bool constant = gram.has_constant || problem.features.constant_combinations().cols() > 0;
+  if (constant && !problem.intercept) solution.constant.assign(gram.m(), 0.0);
+  solution.total_norm = constant ? gram.moments.target_spread
+                                 : VecD(gram.norm.cwiseProduct(gram.moments.unit).tail(k));
+  // The free coefficients count as the rank. Each target has its own, and the most are taken.
   Report& report = solution.report;
   for (Index t = 0; t < k; ++t) {
     const Optimum& optimum = optima[t];
     map(solution.coef).col(t) = optimum.coef.cast<double>();
     map(solution.coef_low).col(t) = low_parts(optimum.coef);
     solution.mean_response[t] =
-        optimum.intercept + optimum.coef.cwiseProduct(loss.moments.mean.head(loss.m())).sum();
+        optimum.intercept + optimum.coef.cwiseProduct(gram.moments.mean.head(gram.m())).sum();
     solution.residual_norm[t] = optimum.residual_norm;
-    solution.note_terms(optimum.term_size, loss.moments.target_spread[t]);
+    solution.note_terms(optimum.term_size, gram.moments.target_spread[t]);
     report.rank = std::max(report.rank, optimum.report.rank);
     report.condition = std::max(report.condition, optimum.report.condition);
     report.refinements = std::max(report.refinements, optimum.report.refinements);
     report.error = std::max(report.error, optimum.report.error);
     report.rss_error = std::max(report.rss_error, optimum.report.rss_error);
-    Indices both;
-    std::ranges::set_union(report.dependent, optimum.report.dependent, std::back_inserter(both));
-    report.dependent = std::move(both);
+    solution.add_dependent(optimum.report.dependent);
   }
   // Powers of a timestamp are large beside their own spread, so they need all their digits.
-  solution.needs_low_parts = solution.needs_low_parts || !loss.posed.exact.empty();
-  report.precision = loss.extended() ? "extended" : "double";
+  solution.needs_low_parts = solution.needs_low_parts || !gram.problem.exact.empty();
+  report.precision = gram.extended() ? "extended" : "double";
   report.least_norm = false;
-  report.isa = kernels().name;
-  report.threads = loss.runtime.threads_used();
   return solution;
 }
 

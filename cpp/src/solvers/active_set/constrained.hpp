@@ -2,8 +2,8 @@
 // its answer is in doubt, from the gradient that the rows give there; and then in double-double.
 #pragma once
 
+#include "equations/solution.hpp"
 #include "solvers/active_set/active_set.hpp"
-#include "solvers/direct/ladder.hpp"
 
 namespace gramfit::detail {
 
@@ -26,32 +26,33 @@ class ConstrainedSolver {
     fit,    // The whole contract, and whether the optimum is unique.
   };
 
-  /// The loss must outlive this object, and serve no other solver meanwhile.
-  ConstrainedSolver(Loss& loss, Index target, double l1_ratio);
+  /// The Gram columns must outlive this object, and serve no other solver meanwhile.
+  ConstrainedSolver(GramColumns& gram, Index target);
 
   /// The least λ·l1_ratio at which no coefficient moves from 0, or from its bound nearest to 0.
   [[nodiscard]] double greatest_slope() const { return greatest_slope_; }
   Optimum solve(double lam, Goal goal);
 
  private:
-  // Of the features that the loss does not know.
+  // Of the features that have no Gram column.
   struct Outside {
     Indices violators;
     Indices doubtful;
   };
 
-  [[nodiscard]] double unit() const { return loss_.moments.unit[loss_.m() + target_]; }
+  [[nodiscard]] double unit() const { return gram_.moments.unit[gram_.m() + target_]; }
   [[nodiscard]] Costs costs_at(double lam) const;
   [[nodiscard]] Outside look_outside(double noise) const;
   void start_from(const VecDd& coef);
   void include_steepest(Index violators);
   void refine(bool exact);
   Index settle(Goal goal);
+  bool solve_on(Step step, double lam, Goal goal, Optimum& optimum);
   Optimum judge(double lam, Goal goal, bool& in_doubt);
   void judge_rss(double lam, const ActiveSet::Sensitivity& sensitivity, Optimum& optimum);
   void judge_ties(const ActiveSet::Sensitivity& sensitivity, Optimum& optimum, bool& in_doubt);
 
-  Loss& loss_;
+  GramColumns& gram_;
   Index target_;
   double l1_ratio_;
   std::optional<ActiveSet> set_;
@@ -64,7 +65,10 @@ class ConstrainedSolver {
   Index tied_included_ = 0;
 };
 
-/// The optima of all targets, as the ladder would give them.
-Solution solution_of(const Loss& loss, const std::vector<Optimum>& optima);
+/// The equations on the raw features, with a limit on either side of each coefficient.
+NormalEquations constrained_equations(Sample& sample, Penalty penalty);
+
+/// The optima of all targets.
+Solution solution_of(const GramColumns& gram, const std::vector<Optimum>& optima);
 
 }  // namespace gramfit::detail

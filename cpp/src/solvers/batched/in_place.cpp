@@ -1,9 +1,11 @@
-#include "solvers/batched/in_place.hpp"
-
+// The double rung for a control loop: it never allocates, locks, throws or starts a thread.
 #include "algebra/unblocked_ldlt.hpp"
 #include "equations/tolerances.hpp"
+#include "gram/moments.hpp"
+#include "gram/online.hpp"
 
-namespace gramfit::detail {
+namespace gramfit {
+namespace detail {
 namespace {
 
 template <class Size>
@@ -69,14 +71,24 @@ Status solve_sized(const Sums<Dd>& sums, Size m, double lam, double* coef, doubl
 
 }  // namespace
 
-Status solve_in_place(const Sums<Dd>& sums, double lam, double* coef, double* intercept,
-                      double* scratch) noexcept {
+}  // namespace detail
+
+Status Moments::solve(double lam, std::span<double> coef, std::span<double> intercept) noexcept {
+  using namespace detail;
+  Impl& self = *impl_;
+  const Sums<Dd>& sums = self.total.sums;
+  if (!self.online()) return Status::unprepared;
+  if (std::ssize(coef) != sums.xy.size() ||
+      (!intercept.empty() && std::ssize(intercept) != sums.k()))
+    return Status::wrong_size;
   if (!(lam >= 0) || !in_plain_units(sums)) return Status::out_of_range;
   if (sums.weight.hi == 0) return Status::singular;
+  const DefaultRounding rounding;
   return with_size(sums.m(), [&](auto m) {
     double local[online_scratch(kMostUnrolled, 0)];
-    return solve_sized(sums, m, lam, coef, intercept, m <= kMostUnrolled ? local : scratch);
+    return solve_sized(sums, m, lam, coef.data(), intercept.empty() ? nullptr : intercept.data(),
+                       m <= kMostUnrolled ? local : self.scratch.data());
   });
 }
 
-}  // namespace gramfit::detail
+}  // namespace gramfit

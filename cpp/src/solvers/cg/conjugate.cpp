@@ -102,7 +102,7 @@ void SparseRidge::measure_columns() {
     sums[2 * count] += dot<Dd>(root, root);
   });
   if (!totals.cast<double>().allFinite()) {
-    require_valid_rows(design_);
+    require_valid_rows(design_, runtime_);
     refuse("the sums of squares overflow; rescale X, y or the weights");
   }
   weight_ = totals[2 * count];
@@ -200,6 +200,28 @@ SparseRidge::Answer SparseRidge::solve(Index target, double lam, const VecDd& st
       return answer;
     most_steps -= iterate(residual, bound, tolerance, most_steps, answer.coef);
   }
+}
+
+Solution SparseRidge::solve(std::span<const double> lams, const MatDd& start,
+                            Index most_steps) const {
+  Solution solution(design_.features(), design_.k(), intercept_);
+  Report& report = solution.report;
+  MatDd coef(design_.m(), design_.k());
+  for (Index t = 0; t < coef.cols(); ++t) {
+    const Answer answer = solve(t, lams[t], start.size() > 0 ? VecDd(start.col(t)) : VecDd(),
+                                kCoefTolerance, most_steps);
+    coef.col(t) = answer.coef;
+    solution.mean_response[t] = answer.mean_response;
+    solution.residual_norm[t] = std::sqrt(answer.rss);
+    report.error = std::max(report.error, answer.error);
+    report.condition = std::max(report.condition, answer.condition);
+    report.refinements = std::max(report.refinements, answer.restarts);
+  }
+  solution.set_coef(coef);
+  solution.moments.mean = mean_;
+  report.rank = design_.m();
+  report.precision = "extended";
+  return solution;
 }
 
 }  // namespace gramfit::detail

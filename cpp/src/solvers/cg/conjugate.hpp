@@ -2,9 +2,11 @@
 // residuals in double-double. docs/accuracy.md derives the bound that stops it.
 #pragma once
 
-#include "design/design.hpp"
+#include "equations/solution.hpp"
 
 namespace gramfit::detail {
+
+constexpr Index kMostIterations = 20'000;
 
 class SparseRidge {
  public:
@@ -24,6 +26,10 @@ class SparseRidge {
   /// For λ > 0. It stops at this error, or after `most_steps` passes. `start` may be empty.
   [[nodiscard]] Answer solve(Index target, double lam, const VecDd& start, double tolerance,
                              Index most_steps) const;
+
+  /// The same for each target at its own λ, within the contract. `start` is M × K, or empty.
+  [[nodiscard]] Solution solve(std::span<const double> lams, const MatDd& start,
+                               Index most_steps) const;
 
   /// Of [X T], or zeros without an intercept.
   [[nodiscard]] const VecDd& mean() const { return mean_; }

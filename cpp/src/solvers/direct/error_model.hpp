@@ -18,7 +18,7 @@ class ErrorModel {
  public:
   template <class T>
   ErrorModel(const Problem& problem, const System& system, const Sums<T>& sums, double lam)
-      : noise_(system.noise), discount_(discount(sums.count)) {
+      : noise_(system.noise), discount_(target_noise_share(sums.count)) {
     const VecD& scaled_norm = system.scaling.scaled_norm;
     for (Index j = 0; j < sums.m(); ++j) {
       largest_norm = std::max(largest_norm, scaled_norm[j]);
@@ -29,9 +29,6 @@ class ErrorModel {
     if (largest_norm > 0)
       gain_ = safe_norm(system.response * (scaled_norm / largest_norm).asDiagonal());
   }
-
-  /// How much of the sums' noise the products with the targets have.
-  static double discount(double rows) { return rows > kManyRows ? kManyRowsDiscount : 1.0; }
 
   /// In each equation, and in the rss, for a solution of this magnitude that comes from the sums.
   /// `terms` is the size of the target.
@@ -64,11 +61,6 @@ class ErrorModel {
   double entry_size;        // What the errors of A's entries are in proportion to.
 
  private:
-  // Many products of either sign have partial sums far below the norms: the errors of Φᵀt measure
-  // under 2u there, which keeps a target of pure noise on the first rung.
-  static constexpr double kManyRows = 10'000;
-  static constexpr double kManyRowsDiscount = 0.25;
-
   double noise_;
   double discount_;
   double data_fraction_ = 0;  // The largest of any column.

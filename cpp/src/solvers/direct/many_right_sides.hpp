@@ -2,7 +2,7 @@
 // double-double.
 #pragma once
 
-#include "solvers/direct/ladder.hpp"
+#include "solvers/direct/cholesky.hpp"
 #include "solvers/direct/system.hpp"
 
 namespace gramfit::detail {

@@ -25,8 +25,7 @@ Refinement::Refinement(const Problem& problem, System system, const Sums<T>& sum
       moments_(sums),
       targets_(targets),
       runtime_(runtime),
-      interpolates_(lam == 0 &&
-                    sums.count == static_cast<double>(system_.rank + (problem.intercept ? 1 : 0))),
+      interpolates_(lam == 0 && sums.residual_df(system_.rank + (problem.intercept ? 1 : 0)) == 0),
       prior_(sums.in_units(prior_mean, targets)),
       x_(MatDd::Zero(sums.m(), std::ssize(targets))),
       state_(targets.size()) {
@@ -147,7 +146,7 @@ void Refinement::refine() {
   // Sums in float32 leave so much to gain that passes in plain double are enough. For many targets
   // one such pass is worth trying, as it is two matrix products.
   const bool single = system_.noise >= 1e-9;
-  bool exact = !design.features().plain() || design.structured() || system_.noise < kUnitRoundoff ||
+  bool exact = !design.plain() || design.structured() || system_.noise < kUnitRoundoff ||
                (!single && (small || x_.cols() < kManyColumns));
   for (double before = kInfinity; refinements_ < kMostSteps;) {
     const double shortfall =

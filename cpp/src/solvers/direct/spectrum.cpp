@@ -70,8 +70,7 @@ template <class T>
 Spectrum started(const Problem& problem, const Sums<T>& sums, Index rank) {
   Spectrum spectrum;
   spectrum.moments = sums;
-  spectrum.residual_df =
-      sums.effective_count() - static_cast<double>(rank + (problem.intercept ? 1 : 0));
+  spectrum.residual_df = sums.residual_df(rank + (problem.intercept ? 1 : 0));
   return spectrum;
 }
 
@@ -88,11 +87,12 @@ double leverage_noise(double error, double trace, Index m) {
 // The factors are in double-double, whatever the sums are good to. Also returns whether every rss
 // is accurate.
 std::pair<Spectrum, bool> decompose_by_whitening(const Problem& problem, const Sums<Dd>& sums,
-                                                 const MatDd& prior_mean, Runtime& runtime) {
+                                                 Runtime& runtime) {
   const Whitened parts = whiten(sums, problem.penalty, problem.coordinates, runtime);
   const Scaling& scaling = parts.scaling;
   const Indices targets = first_indices(sums.k());
-  const Residual start = residual_of(sums, targets, sums.in_units(prior_mean, targets), runtime);
+  const Residual start =
+      residual_of(sums, targets, sums.in_units(problem.prior_mean, targets), runtime);
   Spectrum spectrum = started(problem, sums, parts.root.cols());
   Spectrum::Extended& extended = spectrum.extended.emplace();
   extended.root = scale_rows(scaling.ratio, parts.root);
@@ -143,9 +143,8 @@ Index certain_nullity(const Problem& problem, const Sums<double>& sums, Runtime&
 // A matrix penalty or a known dependence needs the factors in double-double, but often not the
 // sums.
 std::optional<Spectrum> decompose_structured(const Problem& problem, const Sums<double>& sums,
-                                             Index nullity, const MatDd& prior_mean,
-                                             Runtime& runtime) {
-  auto [spectrum, accurate] = decompose_by_whitening(problem, sums.as<Dd>(), prior_mean, runtime);
+                                             Index nullity, Runtime& runtime) {
+  auto [spectrum, accurate] = decompose_by_whitening(problem, sums.as<Dd>(), runtime);
   spectrum.noise = leverage_noise(sums.error, spectrum.variance_inflation.sum(), sums.m());
   if (!accurate || !(spectrum.noise <= kInverseTolerance) ||
       sums.m() - spectrum.rank() != nullity) {
@@ -158,7 +157,7 @@ std::optional<Spectrum> decompose_structured(const Problem& problem, const Sums<
 // With a positive diagonal penalty, the directions are the eigenvectors of P^(−1/2)·ΦᵀΦ·P^(−1/2).
 // Finding them so saves a factor and two products, but suits only a well-conditioned matrix.
 std::optional<Spectrum> decompose_directly(const Problem& problem, const Sums<double>& sums,
-                                           const MatDd& prior_mean, Runtime& runtime) {
+                                           Runtime& runtime) {
   const Index m = sums.m();
   const VecD scale = invertible_root(problem.penalty).cwiseInverse();
   if (m < blocking::kFewestForTridiagonal || scale.size() == 0 || (sums.unit.array() != 1).any())
@@ -188,7 +187,8 @@ std::optional<Spectrum> decompose_directly(const Problem& problem, const Sums<do
 
   // The rss is taken at the solution, where the eigenvectors' errors enter it only as their square.
   const Indices targets = first_indices(sums.k());
-  const Residual start = residual_of(sums, targets, sums.in_units(prior_mean, targets), runtime);
+  const Residual start =
+      residual_of(sums, targets, sums.in_units(problem.prior_mean, targets), runtime);
   const MatD gradient = start.gradient.cast<double>();
   spectrum.loadings = product(spectrum.directions.transpose(), gradient, runtime);
   const MatD solution = product(spectrum.directions, spectrum.loadings, runtime);
@@ -203,12 +203,11 @@ std::optional<Spectrum> decompose_directly(const Problem& problem, const Sums<do
 }  // namespace
 
 std::optional<Spectrum> decompose(const Problem& problem, const Sums<double>& sums,
-                                  const MatDd& prior_mean, Runtime& runtime) {
+                                  Runtime& runtime) {
   const Penalty& penalty = problem.penalty;
   if (!penalty.is_diagonal() || problem.implied_null.cols() > 0)
-    return decompose_structured(problem, sums, certain_nullity(problem, sums, runtime), prior_mean,
-                                runtime);
-  if (auto found = decompose_directly(problem, sums, prior_mean, runtime)) return found;
+    return decompose_structured(problem, sums, certain_nullity(problem, sums, runtime), runtime);
+  if (auto found = decompose_directly(problem, sums, runtime)) return found;
   const Index m = sums.m();
   const Scaling scaling(sums, penalty, 0);
   // In the order of whiten(): the columns that are penalised least come first.
@@ -227,7 +226,8 @@ std::optional<Spectrum> decompose(const Problem& problem, const Sums<double>& su
       !scaling.surely_independent(root.rowwise().squaredNorm()))
     return std::nullopt;
   const Indices targets = first_indices(sums.k());
-  const Residual start = residual_of(sums, targets, sums.in_units(prior_mean, targets), runtime);
+  const Residual start =
+      residual_of(sums, targets, sums.in_units(problem.prior_mean, targets), runtime);
   spectrum.loadings = product(
       root.transpose(), MatD(scaling.ratio.asDiagonal() * start.gradient.cast<double>()), runtime);
   const VecD rss = start.rss.cast<double>() - spectrum.loadings.colwise().squaredNorm().transpose();
@@ -246,22 +246,21 @@ std::optional<Spectrum> decompose(const Problem& problem, const Sums<double>& su
   return spectrum;
 }
 
-Spectrum decompose(const Problem& problem, const Sums<Dd>& sums, const MatDd& prior_mean,
-                   Runtime& runtime) {
-  return decompose_by_whitening(problem, sums, prior_mean, runtime).first;
+Spectrum decompose(const Problem& problem, const Sums<Dd>& sums, Runtime& runtime) {
+  return decompose_by_whitening(problem, sums, runtime).first;
 }
 
-Spectrum spectrum_of(Job& job, const MatDd& prior_mean, bool extended) {
-  if (!extended && !job.sums.starts_extended()) {
-    if (auto found = decompose(job.problem, job.sums.rounded(), prior_mean, job.runtime))
-      return *std::move(found);
-    if (const Index nullity = job.sums.null_vectors().cols(); nullity > 0) {
-      if (auto found = decompose_structured(job.problem, job.sums.rounded(), nullity, prior_mean,
-                                            job.runtime))
-        return *std::move(found);
-    }
-  }
-  return decompose(job.problem, job.sums.extended(), prior_mean, job.runtime);
+Spectrum spectrum_of(NormalEquations& equations, Rung first) {
+  const Problem& problem = equations.problem;
+  Runtime& runtime = equations.runtime;
+  const auto attempt = [&](Step step) -> std::optional<Spectrum> {
+    if (step.extended()) return decompose(problem, equations.extended(), runtime);
+    if (auto found = decompose(problem, equations.rounded(), runtime)) return found;
+    const Index nullity = equations.null_vectors().cols();
+    return nullity > 0 ? decompose_structured(problem, equations.rounded(), nullity, runtime)
+                       : std::nullopt;
+  };
+  return equations.ladder(first).climb(attempt).value();
 }
 
 double Spectrum::log_least_lam() const {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "equations/dependence.hpp"
+#include "equations/normal_equations.hpp"
 
 namespace gramfit::detail {
 
@@ -57,14 +58,13 @@ struct Spectrum {
   void divide_sums(double ratio);
 };
 
-/// The sums must be prepared. `prior_mean` is M × K or empty. Gives nothing if double is not
+/// The sums must be prepared. Gives nothing if double is not
 /// enough.
 std::optional<Spectrum> decompose(const Problem& problem, const Sums<double>& sums,
-                                  const MatDd& prior_mean, Runtime& runtime);
-Spectrum decompose(const Problem& problem, const Sums<Dd>& sums, const MatDd& prior_mean,
-                   Runtime& runtime);
+                                  Runtime& runtime);
+Spectrum decompose(const Problem& problem, const Sums<Dd>& sums, Runtime& runtime);
 
-/// Of all the job's rows: from sums in double if that is enough, and not `extended`.
-Spectrum spectrum_of(Job& job, const MatDd& prior_mean = {}, bool extended = false);
+/// Of all the rows, from the first rung that is enough.
+Spectrum spectrum_of(NormalEquations& equations, Rung first = Rung::rounded);
 
 }  // namespace gramfit::detail

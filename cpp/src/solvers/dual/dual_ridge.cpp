@@ -6,6 +6,7 @@
 #include "algebra/multiply.hpp"
 #include "design/operations.hpp"
 #include "design/pass.hpp"
+#include "equations/ladder.hpp"
 #include "equations/probes.hpp"
 #include "equations/problem.hpp"
 #include "equations/single.hpp"
@@ -136,10 +137,10 @@ class DualRidge {
 
   // With Z·Zᵀ in float, it refines against the data in double.
   template <class Scalar>
-  std::optional<RidgeFit> solve() {
+  bool solve(Solution& solution) {
     constexpr bool kSingle = std::is_same_v<Scalar, float>;
     const double noise = kSingle ? kSingleNoise : kDoubleNoise;
-    if (!in_range(y_.norm)) return std::nullopt;
+    if (!in_range(y_.norm)) return false;
     const StripReader read = [&](Index first, const Columns& out) {
       x_.measure(first, out);
       if (scaled_) kernels().pack.standardise(out, nullptr, nullptr, &prior_scale_[first]);
@@ -148,9 +149,7 @@ class DualRidge {
         factor_dual(row_gram<Scalar>(n_, prior_scale_.size(), read, runtime_), lam_, null_,
                     kSingle ? kLargestSingleNorm : kLargestNorm, runtime_);
     if (!system || !(noise * system->inverse_norm <= kRefinableContraction) || !in_range(x_.norm))
-      return std::nullopt;
-    RidgeFit fit;
-    fit.coef = Matrix(prior_scale_.size(), targets_.rows());
+      return false;
     MatD dual;
     MatD step = targets_ * system->scale.asDiagonal();
     for (int steps = 0; steps < (kSingle ? kMostDualSteps : 1); ++steps) {
@@ -161,25 +160,24 @@ class DualRidge {
       if (steps > 0)
         equation_noise +=
             kDoubleNoise * row_norms(dual * system->scale.cwiseInverse().asDiagonal());
-      const Expansion totals = expand(dual, kSingle, fit.coef);
-      if (assess(*system, dual, equation_noise, totals, fit)) {
-        fit.report.refinements = steps;
-        fit.report.precision = kSingle ? "single" : "double";
-        return fit;
+      const Expansion totals = expand(dual, kSingle, solution.coef);
+      if (assess(*system, dual, equation_noise, totals, solution)) {
+        solution.report.refinements = steps;
+        solution.report.precision = kSingle ? "single" : "double";
+        return true;
       }
       if (!kSingle) break;
-      step = targets_ - lam_ * dual + totals.images.topRightCorner(n_, dual.rows()).transpose();
+      step = targets_ - lam_ * dual + totals.images.topRows(n_).transpose();
       step = (step - (step * null_).eval() * null_.transpose()).eval() * system->scale.asDiagonal();
     }
-    return std::nullopt;
+    return false;
   }
 
  private:
   // What a pass over the columns gives beside the coefficients w.
   struct Expansion {
     VecD squares;  // K: of w in the contract's norm.
-    // √w·(Φ − mean)·P⁻¹ times the high and the low parts of the mean, and then times each
-    // target's w if those are asked for. All are negated.
+    // −√w·(Φ − mean)·w for each target, if that is asked for.
     MatD images;
   };
 
@@ -203,7 +201,7 @@ class DualRidge {
     const std::optional<PanelMatrix> panels =
         many ? std::optional<PanelMatrix>(std::in_place, strided(dual.transpose())) : std::nullopt;
     std::vector<Buffer<double>> buffers(2 * static_cast<std::size_t>(threads));
-    const Expansion zero{VecD::Zero(k), MatD::Zero(shape_.rows, 2 + (with_fitted ? k : 0))};
+    const Expansion zero{VecD::Zero(k), MatD::Zero(shape_.rows, with_fitted ? k : 0)};
     std::vector<Expansion> parts(Runtime::window(threads));
     Expansion total = zero;
     const auto work = [&](Index task, int worker) {
@@ -222,11 +220,7 @@ class DualRidge {
         }
         std::vector<Pair> factors(z.cols);
         for (Index c = 0; c < part.images.cols(); ++c) {
-          for (Index j = 0; j < z.cols; ++j) {
-            const Dd mean = x_.mean[first + j];
-            factors[j].hi =
-                c >= 2 ? w(c - 2, j) : variance(first + j) * (c == 0 ? mean.hi : mean.lo);
-          }
+          for (Index j = 0; j < z.cols; ++j) factors[j].hi = w(c, j);
           kernels().vectors.subtract_combination(z, factors.data(),
                                                  {&part.images(0, c), nullptr, 0, z.rows, 1});
         }
@@ -241,9 +235,9 @@ class DualRidge {
 
   [[nodiscard]] double variance(Index j) const { return prior_scale_[j] * prior_scale_[j]; }
 
-  // Fills in the rest of the fit, and returns whether it is within the contract.
+  // Fills in the rest of the solution, and returns whether it is within the contract.
   bool assess(const DualSystem& system, const MatD& dual, const VecD& equation_noise,
-              const Expansion& totals, RidgeFit& fit) const {
+              const Expansion& totals, Solution& solution) const {
     const Index k = dual.rows();
     const VecD norms = x_.norm.cwiseProduct(prior_scale_);
     // Each coefficient is a dot product with a column as it was read, and has that rounding.
@@ -254,17 +248,13 @@ class DualRidge {
     const double gain = norms.maxCoeff() * system.gain;
     const double rss_gain = 2 * system.inverse_norm * system.scale.maxCoeff();
     const bool centred = !null_.isZero(0);
-    Report& report = fit.report;
+    Report& report = solution.report;
     report.error = report.rss_error = kUnitRoundoff;
-    fit.rss.resize(k);
-    fit.intercept.resize(k);
-    fit.predictor.mean_response.resize(k);
-    const MatD at_mean = -product(dual, totals.images.topLeftCorner(n_, 2), runtime_);
-    bool predicts_well = at_mean.allFinite() && totals.squares.allFinite();
+    solution.residual_norm = lam_ * lengths;  // The residuals are λ·α.
+    solution.mean_response = y_.mean;
+    solution.moments.mean = x_.mean;
+    bool predicts_well = totals.squares.allFinite();
     for (Index t = 0; t < k; ++t) {
-      fit.rss[t] = std::pow(lam_ * lengths[t], 2);  // The residuals are λ·α.
-      fit.predictor.mean_response[t] = (y_.mean[t] - at_mean(t, 1)).hi;
-      fit.intercept[t] = (y_.mean[t] - at_mean(t, 1) - at_mean(t, 0)).hi;
       if (y_.norm[t] == 0 && targets_.row(t).isZero(0)) continue;
       const double size = std::sqrt(totals.squares[t]);
       if (!(size > 1e-140 && lengths[t] > 0)) return false;
@@ -282,7 +272,6 @@ class DualRidge {
     }
     report.rank = norms.size();
     report.condition = system.condition;
-    fit.predictor.centre = to_vector(x_.mean.cast<double>());
     return predicts_well && report.error <= kCoefTolerance && report.rss_error <= kRssTolerance;
   }
 
@@ -302,15 +291,14 @@ class DualRidge {
 
 }  // namespace
 
-std::optional<RidgeFit> dual_ridge(const Design& design, const Penalty& penalty, double lam,
-                                   bool intercept, Precision precision, Runtime& runtime) {
+std::optional<Solution> dual_ridge(const Sample& sample, const Penalty& penalty, double lam) {
+  const Design& design = *sample.given_rows();
   const Index n = design.all().count;
   const auto ordinary = [](double value) {
     return value > 1 / kLargestNorm && value < kLargestNorm;
   };
-  if (design.m() <= n || is_small(design) || !penalty.is_diagonal() ||
-      precision == Precision::extended || !design.features().plain() || !ordinary(lam) ||
-      !std::ranges::all_of(penalty.diagonal(), ordinary) ||
+  if (is_small(design) || sample.precision == Precision::extended || sample.factors() != nullptr ||
+      !design.plain() || !ordinary(lam) || !std::ranges::all_of(penalty.diagonal(), ordinary) ||
       !fits_in_memory(4 * cells(n, n) + cells(design.m() + 4 * n, design.k()))) {
     return std::nullopt;
   }
@@ -322,19 +310,18 @@ std::optional<RidgeFit> dual_ridge(const Design& design, const Penalty& penalty,
                            [&](double weight) { return weight == 0 || ordinary(weight); }) ||
       weights.maxCoeff(&heaviest) == 0)
     return std::nullopt;
-  DualRidge problem(design, penalty, lam, weights, intercept ? heaviest : -1, runtime);
-  std::optional<RidgeFit> fit;
-  if (precision == Precision::automatic && single_pays_for_rows(design, runtime))
-    fit = problem.solve<float>();
-  if (!fit) fit = problem.solve<double>();
-  if (!fit) return fit;
-  fit->lam.assign(design.k(), lam);
-  fit->report.isa = kernels().name;
-  fit->report.threads = runtime.threads_used();
-  fit->predictor.layout = design.features().layout();
-  fit->predictor.has_intercept = intercept;
-  fit->predictor.threads = runtime.threads_asked();
-  return fit;
+  DualRidge problem(design, penalty, lam, weights, sample.intercept ? heaviest : -1,
+                    sample.runtime);
+  Solution solution(design.features(), design.k(), sample.intercept);
+  solution.in_double = true;
+  const bool single =
+      sample.precision == Precision::automatic && single_pays_for_rows(design, sample.runtime);
+  const bool solved =
+      Ladder{single ? Rung::single : Rung::rounded, Rung::rounded}.climb([&](Step step) {
+        return step.rung == Rung::single ? problem.solve<float>(solution)
+                                         : problem.solve<double>(solution);
+      });
+  return solved ? std::optional(std::move(solution)) : std::nullopt;
 }
 
 }  // namespace gramfit::detail

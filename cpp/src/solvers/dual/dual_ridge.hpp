@@ -4,14 +4,14 @@
 
 #include <gramfit/fits.hpp>
 
-#include "design/design.hpp"
-#include "penalty/penalty.hpp"
+#include "equations/sample.hpp"
+#include "equations/solution.hpp"
 
 namespace gramfit::detail {
 
-/// Gives nothing unless the design is wide, the data and penalty are ordinary and the answer is
-/// within the contract; the other routes take all the rest, bad input included.
-std::optional<RidgeFit> dual_ridge(const Design& design, const Penalty& penalty, double lam,
-                                   bool intercept, Precision precision, Runtime& runtime);
+/// For a wide sample and a diagonal penalty. Gives nothing unless the data and the penalty are
+/// ordinary and the answer is within the contract; solve_dual() takes all the rest, bad input
+/// included.
+std::optional<Solution> dual_ridge(const Sample& sample, const Penalty& penalty, double lam);
 
 }  // namespace gramfit::detail

@@ -3,6 +3,7 @@
 #include "algebra/ldlt.hpp"
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
+#include "design/pass.hpp"
 #include "gram/sums.hpp"
 #include "runtime/refuse.hpp"
 #include "solvers/dual/row_gram.hpp"
@@ -10,19 +11,13 @@
 namespace gramfit::detail {
 namespace {
 
-constexpr Index kFewestWideFeatures = 129;
 // A column this much smaller than the rows is not resolved once the factor has dropped a pivot.
 constexpr double kLostColumn = 1e-9;
 
 }  // namespace
 
-bool DualReduction::suits(const Design& design, const Penalty& penalty) {
-  return design.m() > design.all().count && design.m() >= kFewestWideFeatures &&
-         penalty.is_diagonal();
-}
-
-DualReduction::DualReduction(const Design& design, const Penalty& penalty, const MatD& prior_mean,
-                             bool intercept, Runtime& runtime)
+DualReduction::DualReduction(const Design& design, const Penalty& penalty, bool intercept,
+                             Runtime& runtime)
     : design_(design),
       penalty_(penalty),
       runtime_(runtime),
@@ -33,7 +28,7 @@ DualReduction::DualReduction(const Design& design, const Penalty& penalty, const
   weights_.setOnes(n);
   if (design.weights())
     design.weights()->load(design.all(), 0, nullptr, {weights_.data(), nullptr, 0, n, 1});
-  if (!design.features().plain() || !weights_.allFinite() || weights_.minCoeff() < 0) materialise();
+  if (!design.plain() || !weights_.allFinite() || weights_.minCoeff() < 0) materialise();
   require_weight(weights_.sum());
   for (Index i = 0; i < n; ++i) {
     if (weights_[i] == 0) absent_.push_back(i);
@@ -43,28 +38,26 @@ DualReduction::DualReduction(const Design& design, const Penalty& penalty, const
     prior_scale_[j] = penalty.diagonal()[j] > 0 ? 1 / std::sqrt(penalty.diagonal()[j]) : 0.0;
     if (prior_scale_[j] == 0) free_.push_back(j);
   }
-  survey(prior_mean);
+  survey(penalty.mean);
 }
 
-// Checks every row. A basis is evaluated by rows but is needed here by columns, so its Φ is kept.
+// Checks every row. A basis is evaluated by rows but is needed here by columns, so [Φ T] is kept.
 void DualReduction::materialise() {
-  const bool keep = !design_.features().plain();
+  const bool keep = !design_.plain();
   const Index n = weights_.size();
   if (keep) {
     require_memory(2 * cells(n, design_.m()), "a basis of ", design_.m(), " terms on ", n, " rows");
-    stored_.resize(n, design_.m());
+    stored_.resize(n, design_.m() + design_.k());
   }
   const Design dense = design_.densified();
-  Block block;
-  for (Index first = 0; first < n; first += dense.block_rows()) {
-    runtime_.poll();
-    const Rows rows = design_.all().slice(first, dense.block_rows());
-    dense.require_valid(rows, block, dense.pack_unweighted(rows, true, block));
+  Pass::in_order(dense, dense.all(), runtime_).run([&](const Visit& at) {
+    dense.pack_valid(at.rows, true, at.block);
     for (Index j = 0; j < stored_.cols(); ++j) {
-      const Columns values = columns(block.z, j);
-      for (Index i = 0; i < rows.count; ++i) stored_(first + i, j) = {values.hi[i], values.lo[i]};
+      const Columns values = columns(at.block.z, j);
+      for (Index i = 0; i < at.rows.count; ++i)
+        stored_(at.rows.first + i, j) = {values.hi[i], values.lo[i]};
     }
-  }
+  });
   if (keep) phi_ = Source(stored_, "X");
 }
 
@@ -148,7 +141,7 @@ void DualReduction::survey(const MatD& prior_mean) {
   for (const Index j : free_) mean_[j] = mean_of(column(phi_, j));
   targets_.resize(n, design_.k());
   for (Index k = 0; k < design_.k(); ++k) {
-    targets_.col(k) = column(design_.y().value(), k);
+    targets_.col(k) = stored_.size() > 0 ? column(phi_, m + k) : column(design_.y().value(), k);
     mean_[m + k] = mean_of(targets_.col(k));
   }
   if (!targets_.cast<double>().allFinite()) materialise();

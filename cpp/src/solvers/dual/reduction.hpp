@@ -12,12 +12,8 @@ namespace gramfit::detail {
 
 class DualReduction {
  public:
-  /// Whether to take this route. A small M × M system is cheap, and sturdier against mixed units.
-  static bool suits(const Design& design, const Penalty& penalty);
-
-  /// The arguments must outlive this object. `prior_mean` is M × K or empty.
-  DualReduction(const Design& design, const Penalty& penalty, const MatD& prior_mean,
-                bool intercept, Runtime& runtime);
+  /// The arguments must outlive this object.
+  DualReduction(const Design& design, const Penalty& penalty, bool intercept, Runtime& runtime);
 
   /// Forms and factors the N × N matrix. In double it fails, returning false, if that is singular.
   template <class T>
@@ -51,7 +47,7 @@ class DualReduction {
   const Design& design_;
   const Penalty& penalty_;
   Runtime& runtime_;
-  MatDd stored_;  // Φ, unless it is X.
+  MatDd stored_;  // [Φ T], unless the design is plain.
   Source phi_;
   VecD weights_;
   Indices absent_;            // The rows of weight 0.

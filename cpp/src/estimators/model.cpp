@@ -1,0 +1,86 @@
+#include "estimators/model.hpp"
+
+#include "equations/tolerances.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+void check_errors(const Inference& inference) {
+  const std::size_t ways = inference.clusters.size();
+  if (inference.errors == Errors::clustered ? ways < 1 || ways > 2 : ways > 0)
+    refuse("there are ", ways,
+           " columns of clusters; give one or two for clustered errors, and otherwise none");
+  if (inference.lags < 0 || (inference.lags > 0 && inference.errors != Errors::newey_west))
+    refuse("lags is ", inference.lags,
+           "; it must not be negative, and is for Newey-West errors only");
+}
+
+}  // namespace
+
+Model::Model(Choices choices, const Given& given, const Options& options)
+    : options_(options),
+      moments_(given.moments),
+      runtime_(options.threads, &options.cancel,
+               moments_ == nullptr ? &options.progress : nullptr) {
+  require_allowed(choices | choices_of(options) | (moments_ != nullptr ? kMoments : kNoChoice));
+  check_errors(options.inference);
+  if (moments_ != nullptr) {
+    read_sums(*moments_);
+  } else {
+    read_rows(*given.x, *given.y);
+  }
+  if (const Features& features = sample().features(); features.penalties() > 0)
+    require_allowed(choices | kOwnPenalty, features.penalised_term());
+}
+
+void Model::read_rows(const Data& x, const Data& y) {
+  absorbed_ = key_columns(options_.inference.absorb, "absorb", x);
+  clusters_ = key_columns(options_.inference.clusters, "the clusters", x);
+  Watch watch{std::nullopt, absorbed_};
+  watch.keys.insert(watch.keys.end(), clusters_.begin(), clusters_.end());
+  frame_.emplace(x, &y, options_.basis, options_, runtime_, watch).require_rows();
+  const Design& rows = rows_.emplace(frame_->design(runtime_));
+  if (!absorbed_.empty()) factors_.emplace(absorbed_, rows.weights(), runtime_);
+  if (robust() || factors_) runtime_.expect_stages(1 + (robust() ? 1 : 0) + (factors_ ? 1 : 0));
+  sample_.emplace(rows, factors_ ? &*factors_ : nullptr,
+                  factors_ || wants_intercept(options_, rows.features()), options_.precision,
+                  runtime_);
+}
+
+void Model::read_sums(const Moments::Impl& moments) {
+  const SumsAbout& total = moments.shown(shown_);
+  if (total.sums.weight.hi == 0)
+    refuse("the moments are empty; call update with rows of positive weight first");
+  if (!options_.basis.terms().empty() || options_.weights)
+    refuse(
+        "moments take their basis when they are made and their weights in update; leave both out "
+        "here");
+  sample_.emplace(total, wants_intercept(options_, total.features), runtime_);
+}
+
+// Returns whether they are precise enough. What they have left to explain is orthogonal to the
+// rest, so it reaches the coefficients only as its square; but it could hide a dependence.
+bool Model::add_effects(Fit& fit) {
+  const Absorbed* absorbed = sample().absorbed(fit.predictor.layout);
+  if (absorbed == nullptr) return true;
+  fit.absorbed = absorbed->effects_for(prediction_functions(fit).topRows(fit.coef.rows()));
+  Report& report = fit.report;
+  const double error = std::min(1.0, std::pow(absorbed->relative_error() * report.condition, 2));
+  report.error = std::max(report.error, error);
+  report.derived_error = std::max(report.derived_error, std::min(1.0, absorbed->row_error()));
+  return absorbed->refined() ||
+         (report.precision != "extended" && report.dependent.empty() &&
+          error <= kCoefTolerance / 10 && absorbed->row_error() <= kPredictionTolerance);
+}
+
+void Model::finish(Fit& fit) {
+  fit.n_dropped = frame_ ? frame_->dropped(runtime_) : moments_->dropped.value_or(0);
+  fit.predictor.drops_missing =
+      frame_ ? options_.missing == Missing::drop : moments_->dropped.has_value();
+  fit.predictor.threads = runtime_.threads_asked();
+  fit.report.isa = kernels().name;
+  fit.report.threads = runtime_.threads_used();
+  runtime_.finish();
+}
+
+}  // namespace gramfit::detail

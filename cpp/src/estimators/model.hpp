@@ -1,0 +1,73 @@
+// One call of an estimator: from the caller's data and options to a sample, and from what a recipe
+// makes of that to a finished fit.
+#pragma once
+
+#include "design/model_frame.hpp"
+#include "equations/ladder.hpp"
+#include "gram/moments.hpp"
+#include "inference/sandwich.hpp"
+#include "solvers/refusals.hpp"
+
+namespace gramfit::detail {
+
+/// What an estimator is given: rows, or moments.
+struct Given {
+  Given(const Data& inputs, const Data& targets) : x(&inputs), y(&targets) {}
+  Given(const Moments::Impl& sums) : moments(&sums) {}
+
+  const Data* x = nullptr;
+  const Data* y = nullptr;
+  const Moments::Impl* moments = nullptr;
+};
+
+class Model {
+ public:
+  /// Checks the arguments, which must outlive this object. `choices` are the estimator's own.
+  Model(Choices choices, const Given& given, const Options& options);
+
+  /// Calls the recipe, which returns a fit of sample(). It is called again, in double-double, if
+  /// the absorbed effects turn out to need that.
+  template <class Recipe>
+  auto fit(Recipe recipe) {
+    std::invoke_result_t<Recipe> result;
+    Ladder::of(sample().precision).climb([&](Step step) {
+      if (step.extended()) sample().precision = Precision::extended;
+      result = recipe();
+      return add_effects(result) || step.last;
+    });
+    finish(result);
+    return result;
+  }
+
+  Sample& sample() { return sample_.value(); }
+  /// The options' `penalty` and `bounds`.
+  Penalty penalty() { return {options_, sample().features(), runtime_}; }
+  [[nodiscard]] const Options& options() const { return options_; }
+  [[nodiscard]] bool robust() const { return options_.inference.errors != Errors::classical; }
+  void set_robust_errors(const Fitted& fitted, GaussianFit& fit) {
+    set_robust_covariance(sample(), options_.inference, clusters_, fitted, fit);
+  }
+
+ private:
+  void read_rows(const Data& x, const Data& y);
+  void read_sums(const Moments::Impl& moments);
+  bool add_effects(Fit& fit);
+  void finish(Fit& fit);
+
+  const Options& options_;
+  const Moments::Impl* moments_;
+  Runtime runtime_;
+  std::vector<Source> absorbed_;
+  std::vector<Source> clusters_;
+  std::optional<ModelFrame> frame_;
+  std::optional<Design> rows_;
+  std::optional<Factors> factors_;
+  std::optional<SumsAbout> shown_;
+  std::optional<Sample> sample_;
+};
+
+inline bool wants_intercept(const Options& options, const Features& features) {
+  return options.intercept ? *options.intercept : !features.has_constant_column();
+}
+
+}  // namespace gramfit::detail

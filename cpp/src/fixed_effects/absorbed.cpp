@@ -1,0 +1,260 @@
+#include "fixed_effects/absorbed.hpp"
+
+#include "algebra/multiply.hpp"
+#include "design/pass.hpp"
+#include "gram/accumulate.hpp"
+#include "gram/chosen_products.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+// Where the effects take all but this part of a column, they are refined at once.
+constexpr double kLittleLeft = 1e-2;
+// A step in double cannot show that less than this part is left.
+constexpr double kLeastRemainder = 1e-7;
+// Refinement ends with a step below these parts of what is left of a column, or of all of it.
+constexpr double kLastStep = 1e-20;
+constexpr double kLastStepOfAll = 1e-29;
+constexpr int kMostRounds = 6;
+// Squares about a provisional mean may be this many times the centred ones.
+constexpr double kMostOffset = 1e3;
+
+VecD inverse_or_zero(const VecD& values) {
+  return (values.array() > 0).select(values.cwiseInverse(), 0.0);
+}
+
+}  // namespace
+
+Absorbed::Absorbed(const Design& design, const Factors& factors, Runtime& runtime)
+    : factors_(factors), runtime_(runtime), rest_(design.transformed(*this)) {
+  shift_ = provisional_mean(rest_, rest_.all());
+  const Index width = design.m() + design.k();
+  for (const Codes& codes : factors.codes)
+    require_memory(4 * cells(codes.count(), width + 1), "the effects of ", codes.count(),
+                   " levels");
+  VecD squares;
+  std::vector<RowMajor> sums = sum_levels(squares);
+  summary_.spread = squares.cwiseSqrt();
+  if (!squares.allFinite()) {
+    const ColumnNorms exact = column_norms(rest_, runtime);
+    shift_ = exact.moments.mean.cast<double>();
+    sums = sum_levels(squares);
+    summary_.spread = exact.norms.cwiseProduct(exact.moments.unit);
+  }
+  const VecD& largest =
+      *std::ranges::max_element(level_weights_, {}, [](const VecD& each) { return each.size(); });
+  summary_.df = factors.df;
+  summary_.log_det = largest.array().log().sum() - std::log(largest.sum());
+
+  equations_.emplace(factors.codes, design.weights(), level_weights_, runtime);
+  const VecD explained =
+      add_step(sums, summary_.spread).cwiseProduct(inverse_or_zero(summary_.spread));
+  const VecD left = (1 - explained.array().square()).max(kLeastRemainder * kLeastRemainder).sqrt();
+  remaining_ = left.cwiseProduct(summary_.spread);
+  summary_.error += 4 * kUnitRoundoff * summary_.spread;
+  if (left.minCoeff() < kLittleLeft) refine();
+}
+
+// For each factor, the weighted sums of the centred columns. `squares` gets those columns' sums of
+// squares, or NaN where double does not give them.
+std::vector<RowMajor> Absorbed::sum_levels(VecD& squares) {
+  const Index width = shift_.size();
+  std::vector<RowMajor> sums;
+  sums.reserve(factors_.codes.size());
+  for (const Codes& codes : factors_.codes)
+    sums.emplace_back(RowMajor::Zero(codes.count(), width + 1));
+  const Standardisation standard{shift_, {}};
+  const VecD about_shift =
+      Pass::scattering(rest_, width + 1, runtime_)
+          .scatter(
+              width,
+              [&](const Visit& at, double* totals, double* out) {
+                rest_.pack(at.rows, standard, false, at.block);
+                const auto values = at.block.values().topRows(at.rows.count);
+                Eigen::Map<RowMajor>(out, at.rows.count, width + 1) =
+                    values.col(width).asDiagonal() * values;
+                for (Index j = 0; j < width; ++j)
+                  totals[j] += dot<double>(columns(at.block.z, j), columns(at.block.z, j));
+              },
+              [&](Rows rows, const double* values) {
+                for (std::size_t f = 0; f < sums.size(); ++f)
+                  add_by_code(&factors_.codes[f].of_row[rows.first], rows.count, values, sums[f]);
+              });
+  const VecD totals = sums[0].colwise().sum();
+  const VecD mean = totals.head(width) / totals[width];
+  squares = about_shift - totals.head(width).cwiseProduct(mean);
+  for (Index j = 0; j < width; ++j) {
+    const bool zero = about_shift[j] == 0 && sums[0].col(j).isZero(0) && totals[width] > 0;
+    if (!zero && !(squares[j] > 1e-200 && kMostOffset * squares[j] > about_shift[j]))
+      squares[j] = kNaN;
+  }
+  level_weights_.clear();
+  for (RowMajor& each : sums) {
+    level_weights_.emplace_back(each.col(width));
+    each = RowMajor(each.leftCols(width) - level_weights_.back() * mean.transpose());
+  }
+  return sums;
+}
+
+// The same for what the effects so far leave, in double-double until the sums are centred.
+std::vector<RowMajor> Absorbed::sum_levels_exactly(VecD& remaining) const {
+  const Index width = shift_.size();
+  std::vector<MatDd> sums;
+  sums.reserve(factors_.codes.size());
+  for (const Codes& codes : factors_.codes)
+    sums.emplace_back(MatDd::Zero(width + 1, codes.count()));
+  const Standardisation standard{shift_, {}};
+  const VecD units = summary_.spread.unaryExpr(&nearest_power);
+  const VecD squares =
+      Pass::scattering(rest_, 2 * (width + 1), runtime_)
+          .scatter(
+              width,
+              [&](const Visit& at, double* totals, double* out) {
+                rest_.pack(at.rows, standard, true, at.block);
+                Eigen::Map<MatDd> values(reinterpret_cast<Dd*>(out), width + 1, at.rows.count);
+                const Columns root = at.block.root_weights();
+                for (Index j = 0; j <= width; ++j) {
+                  const Columns z = columns(at.block.z, j);
+                  for (Index i = 0; i < at.rows.count; ++i)
+                    values(j, i) = Dd(z.hi[i], z.lo[i]) * Dd(root.hi[i], root.lo[i]);
+                  if (j < width) totals[j] += (values_of(z) / units[j]).squaredNorm();
+                }
+              },
+              [&](Rows rows, const double* out) {
+                const Eigen::Map<const MatDd> values(reinterpret_cast<const Dd*>(out), width + 1,
+                                                     rows.count);
+                for (std::size_t f = 0; f < sums.size(); ++f) {
+                  for (Index i = 0; i < rows.count; ++i) {
+                    if (const std::int32_t code = factors_.codes[f].of_row[rows[i]]; code >= 0)
+                      sums[f].col(code) += values.col(i);
+                  }
+                }
+              });
+  VecDd mean = VecDd::Zero(width + 1);
+  for (Index level = 0; level < sums[0].cols(); ++level) mean += sums[0].col(level);
+  const Dd weight = mean[width];
+  for (Dd& each : mean) each = each / weight;
+  const VecD offsets = mean.head(width).cast<double>().cwiseQuotient(units) * std::sqrt(weight.hi);
+  remaining = (squares - offsets.cwiseAbs2()).cwiseMax(0.0).cwiseSqrt().cwiseProduct(units);
+  std::vector<RowMajor> centred;
+  for (const MatDd& each : sums) {
+    RowMajor& out = centred.emplace_back(each.cols(), width);
+    for (Index level = 0; level < each.cols(); ++level) {
+      for (Index j = 0; j < width; ++j)
+        out(level, j) = (each(j, level) - mean[j] * each(width, level)).hi;
+    }
+  }
+  return centred;
+}
+
+// Solves for the effects of these sums to a precision in proportion to `norms`, adds them to those
+// so far, and returns the norms of what they explain.
+VecD Absorbed::add_step(const std::vector<RowMajor>& sums, const VecD& norms) {
+  std::vector<RowMajor> steps = sums;
+  summary_.error = equations_->solve(steps, norms) * norms;
+  const auto inverse = VecD(inverse_or_zero(norms));
+  VecD explained = VecD::Zero(norms.size());
+  for (std::size_t f = 0; f < steps.size(); ++f) {
+    explained += (steps[f] * inverse.asDiagonal())
+                     .cwiseProduct(sums[f] * inverse.asDiagonal())
+                     .colwise()
+                     .sum();
+    const VecD shares = level_weights_[f] / level_weights_[f].sum();
+    steps[f].rowwise() -= (shares.asDiagonal() * steps[f]).colwise().sum().eval();
+    for (Index at = 0; refined() && at < steps[f].size(); ++at) {
+      const Dd sum = Dd(high_[f](at), low_[f](at)) + steps[f](at);
+      high_[f](at) = sum.hi;
+      low_[f](at) = sum.lo;
+    }
+  }
+  if (!refined()) high_ = std::move(steps);
+  return explained.cwiseAbs().cwiseSqrt().cwiseProduct(norms);
+}
+
+// Each step is the error of the effects before it, and so bounds that of those after it.
+void Absorbed::refine() {
+  if (refined()) return;
+  for (const RowMajor& each : high_) low_.emplace_back(RowMajor::Zero(each.rows(), each.cols()));
+  const VecD sizes =
+      summary_.spread.binaryExpr(shift_ * std::sqrt(level_weights_[0].sum()), &hypotenuse);
+  for (int round = 0; round < kMostRounds; ++round) {
+    const std::vector<RowMajor> sums = sum_levels_exactly(remaining_);
+    const VecD goal = (kLastStep * remaining_).cwiseMax(kLastStepOfAll * sizes);
+    VecD norms = goal / kEffectTolerance / 4;
+    for (std::size_t f = 0; f < sums.size(); ++f) {
+      const VecD per_weight = level_weights_[f].cwiseSqrt().cwiseInverse();
+      for (Index j = 0; j < norms.size(); ++j)
+        norms[j] = std::max(norms[j], safe_norm(sums[f].col(j).cwiseProduct(per_weight)));
+    }
+    const VecD step = add_step(sums, norms);
+    summary_.error = summary_.error.cwiseMax(step).cwiseMax(kLastStepOfAll * sizes);
+    if ((step.array() <= goal.array()).all()) return;
+  }
+}
+
+void Absorbed::apply(Rows rows, const Indices& own, const double* scale, const Columns& z) const {
+  const Columns root = columns(z, z.cols - 1);
+  std::array<const double*, blocking::kRows> found{};
+  for (std::size_t f = 0; f < high_.size(); ++f) {
+    for (Index i = 0; i < rows.count; ++i) {
+      // A row with no code has weight 0, so any level will do for it.
+      found[i] = &high_[f](std::max(0, factors_.codes[f].of_row[rows[i]]), 0);
+      __builtin_prefetch(found[i]);
+      __builtin_prefetch(found[i] + high_[f].cols() - 1);
+    }
+    for (Index j = 0; j < std::ssize(own); ++j) {
+      const Columns values = columns(z, j);
+      const Index column = own[j];
+      const double factor = scale != nullptr ? scale[j] : 1.0;
+      for (Index i = 0; i < rows.count && values.lo == nullptr; ++i)
+        values.hi[i] -= root.hi[i] * (found[i][column] * factor);
+      for (Index i = 0; i < rows.count && values.lo != nullptr; ++i) {
+        const Dd effect(found[i][column],
+                        refined() ? low_[f](found[i] - high_[f].data() + column) : 0.0);
+        const Dd rest =
+            Dd(values.hi[i], values.lo[i]) - Dd(root.hi[i], root.lo[i]) * scaled(effect, factor);
+        values.hi[i] = rest.hi;
+        values.lo[i] = rest.lo;
+      }
+    }
+  }
+}
+
+double Absorbed::relative_error() const {
+  const auto left = remaining_.array();
+  const auto error = summary_.error.array();
+  return (left > 4 * error || (left > 0 && error > kUnitRoundoff * summary_.spread.array()))
+      .select(error / left, 0.0)
+      .maxCoeff();
+}
+
+double Absorbed::row_error() const {
+  const VecD error = summary_.error.cwiseProduct(inverse_or_zero(summary_.spread));
+  return std::min(error.maxCoeff(), relative_error()) * equations_->unevenness();
+}
+
+double Absorbed::level_weight(Index row) const {
+  return level_weights_[0][std::max(0, factors_.codes[0].of_row[row])];
+}
+
+std::vector<AbsorbedFactor> Absorbed::effects_for(const MatDd& coef) const {
+  const Index m = coef.rows();
+  const Index k = coef.cols();
+  std::vector<AbsorbedFactor> all(high_.size());
+  for (std::size_t f = 0; f < all.size(); ++f) {
+    all[f].levels = factors_.levels(f);
+    if (!refined()) {
+      all[f].effects =
+          to_matrix(high_[f].rightCols(k) -
+                    product(high_[f].leftCols(m), MatD(coef.cast<double>()), runtime_));
+      continue;
+    }
+    const MatDd own = from_parts(high_[f], low_[f]);
+    const MatDd effects = own.rightCols(k) - product(own.leftCols(m), coef, runtime_);
+    all[f].effects = to_matrix(effects.cast<double>());
+    all[f].effects_low = to_matrix(low_parts(effects));
+  }
+  return all;
+}
+
+}  // namespace gramfit::detail

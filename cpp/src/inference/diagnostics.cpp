@@ -1,0 +1,60 @@
+// How far each row of a least-squares fit stands out.
+#include "basis/placement.hpp"
+#include "design/model_frame.hpp"
+#include "inference/whitened_rows.hpp"
+
+namespace gramfit {
+
+using namespace detail;
+
+Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
+                                         const Options& options) const {
+  require_covariance(*this);
+  if (absorbed.size() > 1)
+    refuse("diagnostics need leverages, which are not known with ", absorbed.size(),
+           " absorbed factors; absorb one, and put the others in the basis");
+  Runtime runtime = runtime_for(*this, options);
+  const std::vector<Source> factors = absorbed_keys(*this, options.inference.absorb, x);
+  const Options reading{.weights = options.weights,
+                        .missing = predictor.drops_missing ? Missing::drop : Missing::raise};
+  const ModelFrame frame(x, &y, basis(), reading, runtime, {std::nullopt, factors},
+                         &names_of(predictor.layout));
+  frame.require_rows();
+  Design design = frame.design(design_for(*this, x).features());
+  if (design.k() != coef.cols())
+    refuse("y has ", design.k(), " targets and the fit has ", coef.cols(),
+           "; pass those that were fitted");
+  const Factors codes(factors, design.weights(), runtime);
+  std::optional<Absorbed> effects;
+  if (!factors.empty()) design = effects.emplace(design, codes, runtime).rest();
+
+  const WhitenedRows whitened(*this, design, effects ? &*effects : nullptr, 0,
+                              has_small_residuals(r2), runtime);
+  const Matrix blank(design.all().count, design.k(), kNaN);
+  Diagnostics result{blank, blank, blank};
+  const double parameters = static_cast<double>(whitened.width()) + absorbed_df;
+  Block plain;
+  WhitenedRows::Scratch scratch;
+  Pass::in_order(design, design.all(), runtime).run([&](const Visit& at) {
+    const Rows rows = at.rows;
+    Block& block = at.block;
+    design.pack_valid(rows, false, plain);
+    const WhitenedRows::Values values = whitened(rows, block, scratch);
+    const VecD leverages = whitened.leverages(rows, block, values);
+    for (Index i = 0; i < rows.count; ++i) {
+      for (Index t = 0; t < design.k() && block.root_weights().hi[i] > 0; ++t) {
+        const double h = result.leverage(rows[i], t) =
+            leverages[i] > kUnitLeverage ? 1.0 : leverages[i];
+        if (h == 1) continue;
+        const double standard = columns(values.residuals, t).hi[i] * whitened.unit[t] /
+                                std::sqrt(noise_var[t] * (1 - h));
+        result.studentized(rows[i], t) =
+            standard * std::sqrt((df_resid - 1) / (df_resid - standard * standard));
+        result.cooks_distance(rows[i], t) = standard * standard * h / (1 - h) / parameters;
+      }
+    }
+  });
+  return result;
+}
+
+}  // namespace gramfit

@@ -1,0 +1,14 @@
+// Solves the normal equations by factoring them: from sums in float32 or double, with refinement
+// against the data, and then from sums in double-double.
+#pragma once
+
+#include "equations/normal_equations.hpp"
+#include "equations/solution.hpp"
+
+namespace gramfit::detail {
+
+/// One λ for each target. The covariance is that of least squares, so it needs λ = 0.
+Solution solve_by_cholesky(NormalEquations& equations, std::span<const double> lams,
+                           Wanted wanted = Wanted::coefficients);
+
+}  // namespace gramfit::detail

@@ -1,0 +1,121 @@
+#include "solvers/refusals.hpp"
+
+#include <array>
+#include <gramfit/refusals.hpp>
+
+#include "runtime/refuse.hpp"
+
+namespace gramfit::detail {
+namespace {
+
+constexpr std::array kChoiceNames{"least_squares",
+                                  "ridge",
+                                  "ridge_cv",
+                                  "lasso",
+                                  "lasso_cv",
+                                  "bayes",
+                                  "additive",
+                                  "rolling",
+                                  "grouped",
+                                  "Moments",
+                                  "penalty",
+                                  "bounds",
+                                  "absorb",
+                                  "several absorbed factors",
+                                  "robust errors",
+                                  "HC2 or HC3",
+                                  "a Smooth or shrunk term",
+                                  "intercept=False",
+                                  "cv by folds",
+                                  "cv='loo'",
+                                  "cv='gcv'",
+                                  "stderr",
+                                  "lam > 0"};
+
+struct Refusal {
+  Choices first;
+  Choices second;
+  const char* reason;
+};
+
+constexpr Choices kMany = kRolling | kGrouped;
+constexpr Choices kShrinking = kRidge | kRidgeCV | kLasso | kLassoCV;
+
+constexpr Refusal kRefusals[] = {
+    {kPenalty, kLeastSquares, "least squares has no penalty; use ridge"},
+    {kPenalty, kLasso | kLassoCV,
+     "a matrix weighs squares, and not absolute values; rescale the columns, or use ridge"},
+    {kPenalty, kAdditive, "its terms bring their own penalties; use a Smooth or shrunk term"},
+    {kOwnPenalty, kLeastSquares | kShrinking | kBayes | kMany,
+     "the term has a penalty and a lam of its own; use additive, or else a BSpline and no shrunk"},
+    {kBounds, kBayes | kAdditive, "a posterior within bounds is not normal; use ridge"},
+    {kBounds, kRobust,
+     "a coefficient that can rest on a bound has no normal distribution; fit without bounds, or "
+     "bootstrap the rows"},
+    {kBounds, kRidgeCV,
+     "one spectrum serves every lam only if the fit is linear in y; use lasso_cv with l1_ratio=0"},
+    {kLassoCV, kLeaveOneOut | kGeneralized,
+     "those need a fit that is linear in y; give cv folds, such as 5"},
+    {kRobust, kShrinking,
+     "a shrunk coefficient is biased, so its variance does not give its error; use least_squares "
+     "or additive"},
+    {kRobust, kBayes,
+     "the posterior follows from the model of the noise; use additive with a shrunk term"},
+    {kAbsorb, kNoIntercept,
+     "absorbed effects include a constant; leave the intercept at its default"},
+    {kAbsorb, kFolds | kLeaveOneOut,
+     "rows that are held out would still help to find their own effects; use ridge_cv with "
+     "cv='gcv', or put the factor in the basis"},
+    {kSeveralAbsorbed, kByLeverage,
+     "the leverages need an inverse that iteration does not give; use HC1 or clusters"},
+    {kMoments, kAbsorb | kRobust | kFolds,
+     "the sums do not determine what needs the rows; use the estimator on the data"},
+    {kMany, kPenalty | kBounds | kAbsorb | kRobust,
+     "each fit is a closed form in its own sums and one lam; fit each window or group with a call "
+     "of its own"},
+    {kStandardErrors, kPositiveLam,
+     "the standard errors are those of least squares; leave out one of the two"},
+};
+
+std::vector<std::string> choice_names(std::uint32_t choices) {
+  std::vector<std::string> names;
+  for (std::size_t bit = 0; bit < kChoiceNames.size(); ++bit) {
+    if ((choices >> bit & 1) != 0) names.emplace_back(kChoiceNames[bit]);
+  }
+  return names;
+}
+
+Choices when(bool made, Choices choice) { return made ? choice : kNoChoice; }
+
+}  // namespace
+
+Choices choices_of(const Options& options) {
+  const Inference& inference = options.inference;
+  return when(options.penalty.has_value(), kPenalty) | when(!options.bounds.empty(), kBounds) |
+         when(options.intercept == false, kNoIntercept) | when(!inference.absorb.empty(), kAbsorb) |
+         when(inference.absorb.size() > 1, kSeveralAbsorbed) |
+         when(inference.errors != Errors::classical, kRobust) |
+         when(inference.errors == Errors::hc2 || inference.errors == Errors::hc3, kByLeverage);
+}
+
+Choices choices_of(const Search& search) {
+  if (search.method == Validation::generalized) return kGeneralized;
+  return search.method == Validation::leave_one_out ? kLeaveOneOut : kFolds;
+}
+
+void require_allowed(Choices choices, const std::string& term) {
+  for (const auto& [first, second, reason] : kRefusals) {
+    if ((choices & first) == 0 || (choices & second) == 0) continue;
+    refuse(choice_names(choices & first)[0], first == kOwnPenalty ? join(", here ", term, ",") : "",
+           " cannot go with ", choice_names(choices & second)[0], ": ", reason);
+  }
+}
+
+std::vector<RefusalText> refusals() {
+  std::vector<RefusalText> all;
+  for (const auto& [first, second, reason] : kRefusals)
+    all.push_back({choice_names(first), choice_names(second), reason});
+  return all;
+}
+
+}  // namespace gramfit::detail

@@ -1,0 +1,21 @@
+// From a sample and a penalty to a solution, by whichever solver suits them.
+#pragma once
+
+#include "solvers/choose_solver.hpp"
+#include "solvers/dual/dual.hpp"
+
+namespace gramfit::detail {
+
+/// One λ for each target. The covariance is that of least squares, so it needs λ = 0.
+Solution solve(Sample& sample, const Penalty& penalty, std::span<const double> lams,
+               Wanted wanted = Wanted::coefficients);
+
+/// Runs the method on the equations that the route factors.
+Solution factor(Sample& sample, const Penalty& penalty, const Route& route, const Method& method);
+
+/// Throws unless each value is from 0 to infinity.
+void require_not_negative(std::span<const double> values, const char* name);
+/// The same, for one value or K. Returns K.
+std::vector<double> per_target(std::span<const double> values, Index k, const char* name);
+
+}  // namespace gramfit::detail

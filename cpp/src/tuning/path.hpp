@@ -1,0 +1,17 @@
+// The coefficients for each candidate λ. They may be far larger than the rest of a fit, so a fit
+// holds a recipe for them that needs no rows.
+#pragma once
+
+#include "equations/solution.hpp"
+#include "solvers/direct/spectrum.hpp"
+
+namespace gramfit::detail {
+
+PathRecipe path_recipe(NormalEquations& equations, Spectrum spectrum,
+                       const std::vector<double>& lams);
+
+/// Where a target's λ is the chosen one, makes the path show the fit itself.
+void show_chosen(const Fit& fit, const std::vector<double>& chosen, const std::vector<double>& lams,
+                 Path& path);
+
+}  // namespace gramfit::detail
