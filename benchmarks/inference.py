@@ -4,7 +4,7 @@ Run from the repository root: python -m benchmarks.inference
 """
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import gramfit as gf
 import numpy as np
@@ -31,7 +31,8 @@ def robust(clustered: bool) -> Race:
 
     frame, names = _table(1_000_000, 32, firm=_codes(1_000_000, 10_000))
     basis, formula = gf.Linear().on(names), f"y ~ {' + '.join(names)}"
-    ours, theirs = (gf.Clustered("firm"), {"CRV1": "firm"}) if clustered else ("HC3", "HC3")
+    ours: gf.Clustered | Literal["HC3"] = gf.Clustered("firm") if clustered else "HC3"
+    theirs = {"CRV1": "firm"} if clustered else "HC3"
     return Race(
         lambda: gf.least_squares(frame, "y", basis=basis, errors=ours).stderr,
         lambda: pyfixest.feols(formula, frame, vcov=theirs).se().to_numpy()[1:],

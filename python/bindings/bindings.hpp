@@ -21,11 +21,26 @@ View to_view(py::handle array);
 /// the members of Sparse.
 Data to_data(py::handle value);
 Index rows_of(const Data& data);
-/// These three read the classes of the same names in _options.py. Options may also be None, for the
-/// defaults, and Ctrl-C cancels them.
-Options to_options(py::handle value);
-Search to_search(py::handle value);
-Prior to_prior(py::handle value);
+
+/// The value in a dict of settings. It is null if the key is missing or None.
+py::handle entry(py::handle settings, const char* name);
+/// Leaves `member` as it is if there is no such entry.
+template <class T>
+void read_into(py::handle settings, const char* name, T& member) {
+  const py::handle given = entry(settings, name);
+  if (!given) return;
+  if constexpr (std::is_same_v<T, std::optional<Data>>) {
+    member = to_data(given);
+  } else if constexpr (std::is_same_v<T, std::optional<View>>) {
+    member = to_view(given);
+  } else {
+    member = given.cast<T>();
+  }
+}
+/// These three read such dicts. Ctrl-C cancels the options.
+Options to_options(py::handle settings);
+Search to_search(py::handle settings);
+Prior to_prior(py::handle settings);
 
 detail::Value to_value(py::handle given);
 py::object from_value(detail::Value value);

@@ -1,3 +1,4 @@
+#include <array>
 #include <bit>
 #include <chrono>
 
@@ -23,15 +24,17 @@ Type type_of(const py::dtype& dtype) {
   }
 }
 
-template <class T>
-T field(py::handle value, const char* name) {
-  return value.attr(name).cast<T>();
-}
-
-template <class Convert>
-auto unless_none(py::handle value, const char* name, Convert convert) {
-  const py::object found = value.attr(name);
-  return found.is_none() ? std::nullopt : std::optional(convert(found));
+// One of the choices, which are listed in the order of their enumerators.
+template <class Enum, std::size_t Count>
+Enum choice(py::handle given, const char* name, const std::array<const char*, Count>& names) {
+  std::string listed;
+  for (std::size_t i = 0; i < Count; ++i) {
+    if (py::isinstance<py::str>(given) && given.equal(py::str(names[i])))
+      return static_cast<Enum>(i);
+    listed += (i == 0 ? "'" : i + 1 < Count ? ", '" : " or '") + std::string(names[i]) + "'";
+  }
+  throw py::value_error(name + (" is " + py::repr(given).cast<std::string>()) + "; choose " +
+                        listed);
 }
 
 }  // namespace
@@ -84,8 +87,8 @@ Data to_data(py::handle value) {
   }
   Data data(std::move(columns), table[0].cast<std::vector<std::string>>());
   for (const auto [column, known] : table[2].cast<py::dict>()) {
-    data.dictionaries[column.cast<Index>()] = {field<std::vector<Level>>(known, "levels"),
-                                               field<bool>(known, "ordered")};
+    data.dictionaries[column.cast<Index>()] = {known.attr("levels").cast<std::vector<Level>>(),
+                                               known.attr("ordered").cast<bool>()};
   }
   return data;
 }
@@ -98,50 +101,66 @@ Index rows_of(const Data& data) {
   return rows;
 }
 
-Options to_options(py::handle value) {
+py::handle entry(py::handle settings, const char* name) {
+  const py::handle found = PyDict_GetItemString(settings.ptr(), name);
+  return found.is_none() ? py::handle() : found;
+}
+
+Options to_options(py::handle settings) {
   Options options{.cancel = on_signal()};
-  if (value.is_none()) return options;
-  if (const py::object basis = value.attr("basis"); !basis.is_none())
-    options.basis = basis.cast<Basis>();
-  options.intercept = field<std::optional<bool>>(value, "intercept");
-  options.weights = unless_none(value, "weights", to_data);
-  options.precision = field<Precision>(value, "precision");
-  options.threads = field<int>(value, "threads");
-  options.penalty = unless_none(value, "penalty", to_view);
-  options.missing = field<bool>(value, "drop") ? Missing::drop : Missing::raise;
-  std::tie(options.bounds.lower, options.bounds.upper) =
-      field<std::pair<std::vector<double>, std::vector<double>>>(value, "bounds");
-  if (const py::object given = value.attr("inference"); !given.is_none()) {
-    Inference& inference = options.inference;
-    inference.errors = detail::errors_named(field<std::string>(given, "errors")).value();
-    inference.lags = field<Index>(given, "lags");
-    for (const py::handle each : given.attr("clusters"))
+  if (py::len(settings) == 0) return options;
+  Inference& inference = options.inference;
+  read_into(settings, "basis", options.basis);
+  read_into(settings, "intercept", options.intercept);
+  read_into(settings, "weights", options.weights);
+  read_into(settings, "threads", options.threads);
+  read_into(settings, "penalty", options.penalty);
+  read_into(settings, "lags", inference.lags);
+  if (const py::handle given = PyDict_GetItemString(settings.ptr(), "precision"))
+    options.precision =
+        choice<Precision>(given, "precision", std::array{"auto", "double", "extended"});
+  if (const py::handle given = PyDict_GetItemString(settings.ptr(), "missing"))
+    options.missing = choice<Missing>(given, "missing", std::array{"raise", "drop"});
+  if (const py::handle given = entry(settings, "bounds"))
+    std::tie(options.bounds.lower, options.bounds.upper) =
+        given.cast<std::pair<std::vector<double>, std::vector<double>>>();
+  if (const py::handle given = entry(settings, "errors")) {
+    inference.errors = detail::errors_named(given.cast<std::string>()).value();
+    for (const py::handle each : entry(settings, "clusters"))
       inference.clusters.push_back(to_data(each));
-    for (const py::handle each : given.attr("absorb")) inference.absorb.push_back(to_data(each));
+    for (const py::handle each : entry(settings, "absorb"))
+      inference.absorb.push_back(to_data(each));
+  }
+  if (const py::handle given = entry(settings, "progress");
+      given && !given.is(py::bool_(false)) && PyCallable_Check(given.ptr()) == 0) {
+    throw py::type_error("progress is " + py::repr(given).cast<std::string>() +
+                         "; give None, False or a function of one number");
   }
   return options;
 }
 
-Search to_search(py::handle value) {
-  std::vector<Split> splits;
-  for (const auto& [train, test] :
-       field<std::vector<std::pair<py::object, py::object>>>(value, "splits"))
-    splits.push_back({to_view(train), to_view(test)});
-  return {.lams = field<std::vector<double>>(value, "lams"),
-          .method = field<Validation>(value, "method"),
-          .folds = field<Index>(value, "folds"),
-          .groups = unless_none(value, "groups", to_data),
-          .per_target = field<bool>(value, "per_target"),
-          .by_r2 = field<bool>(value, "by_r2"),
-          .splits = std::move(splits),
-          .relative = field<bool>(value, "relative")};
+Search to_search(py::handle settings) {
+  Search search;
+  search.method = choice<Validation>(entry(settings, "method"), "cv",
+                                     std::array{"loo", "gcv", "folds", "groups", "splits"});
+  read_into(settings, "lams", search.lams);
+  read_into(settings, "folds", search.folds);
+  read_into(settings, "groups", search.groups);
+  read_into(settings, "per_target", search.per_target);
+  read_into(settings, "by_r2", search.by_r2);
+  read_into(settings, "relative", search.relative);
+  for (const py::handle pair : entry(settings, "splits"))
+    search.splits.push_back({to_view(pair[py::int_(0)]), to_view(pair[py::int_(1)])});
+  return search;
 }
 
-Prior to_prior(py::handle value) {
-  return {.noise_var = field<std::vector<double>>(value, "noise_var"),
-          .prior_var = field<std::vector<double>>(value, "prior_var"),
-          .mean = unless_none(value, "mean", to_view),
-          .weights_repeat_rows = field<bool>(value, "weights_repeat_rows")};
+Prior to_prior(py::handle settings) {
+  Prior prior;
+  read_into(settings, "noise_var", prior.noise_var);
+  read_into(settings, "prior_var", prior.prior_var);
+  read_into(settings, "mean", prior.mean);
+  read_into(settings, "weights_repeat_rows", prior.weights_repeat_rows);
+  return prior;
 }
 
 py::array to_array(Matrix matrix) {

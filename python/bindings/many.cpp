@@ -4,10 +4,6 @@
 namespace gramfit::python {
 namespace {
 
-std::optional<Data> optional_data(py::handle value) {
-  return value.is_none() ? std::nullopt : std::optional(to_data(value));
-}
-
 // The view keeps the fits alive.
 void matrix_field(py::class_<ManyFits>& type, const char* name, Matrix ManyFits::* member) {
   type.def_property_readonly(name, [member](const py::object& self) {
@@ -56,12 +52,13 @@ void bind_many(py::module_& module) {
   bind_results(module);
   module.def("rolling", [](py::handle x, py::handle y, py::handle window, double lam, bool errors,
                            py::handle options) {
-    const Window shape{window.attr("rows").cast<std::optional<Index>>(),
-                       window.attr("duration").cast<std::optional<double>>(),
-                       optional_data(window.attr("time")),
-                       optional_data(window.attr("by")),
-                       window.attr("min_rows").cast<std::optional<Index>>(),
-                       window.attr("halflife").cast<std::optional<double>>()};
+    Window shape;
+    read_into(window, "rows", shape.rows);
+    read_into(window, "duration", shape.duration);
+    read_into(window, "time", shape.time);
+    read_into(window, "by", shape.by);
+    read_into(window, "min_rows", shape.min_rows);
+    read_into(window, "halflife", shape.halflife);
     return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
       return rolling(a, b, shape, {lam, errors}, settings);
     });

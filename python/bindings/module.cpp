@@ -19,18 +19,6 @@ PYBIND11_MODULE(_core, module) {
   py::register_exception<gramfit::TooLarge>(
       module, "TooLarge",
       py::make_tuple(py::handle(PyExc_MemoryError), py::handle(PyExc_ValueError)));
-  using gramfit::Precision;
-  using gramfit::Validation;
-  py::enum_<Precision>(module, "Precision")
-      .value("auto", Precision::automatic)
-      .value("double", Precision::standard)
-      .value("extended", Precision::extended);
-  py::enum_<Validation>(module, "Validation")
-      .value("loo", Validation::leave_one_out)
-      .value("gcv", Validation::generalized)
-      .value("folds", Validation::folds)
-      .value("groups", Validation::groups)
-      .value("splits", Validation::splits);
 
   gp::bind_arrow(module);
   gp::bind_bases(module);
@@ -40,6 +28,7 @@ PYBIND11_MODULE(_core, module) {
   gp::bind_moments(module);
   module.attr("version") = GRAMFIT_VERSION;
   module.attr("library") = GRAMFIT_LIBRARY;
+  module.def("check_settings", [](py::handle settings) { gp::to_options(settings); });
   module.def("refusals", [] {
     py::list rows;
     for (const auto& row : gramfit::detail::refusals())

@@ -9,8 +9,7 @@ namespace {
 void update(Moments& self, py::handle x, py::handle y, py::handle options) {
   const Data inputs = to_data(x);
   const Data targets = to_data(y);
-  if (rows_of(inputs) == 1 &&
-      (options.is_none() || !PyCallable_Check(options.attr("progress").ptr())))
+  if (rows_of(inputs) == 1 && (py::len(options) == 0 || !entry(options, "progress")))
     return self.update(inputs, targets, to_options(options));
   const Watched watched(options);
   released([&] { return self.stage(inputs, targets, watched.options); })();

@@ -8,10 +8,10 @@ constexpr std::chrono::seconds kWaitForBar(2);
 }  // namespace
 
 Watched::Watched(py::handle given) : options(to_options(given)) {
-  if (!given.is_none()) function_ = given.attr("progress");
-  if (function_.is(py::bool_(false))) return;
-  shows_bar_ = !function_ || function_.is_none();
-  if (shows_bar_) function_ = {};
+  const py::handle asked = entry(given, "progress");
+  if (asked.is(py::bool_(false))) return;
+  function_ = py::reinterpret_borrow<py::object>(asked);
+  shows_bar_ = !function_;
   options.progress = [this](double fraction) { report(fraction); };
 }
 

@@ -90,7 +90,7 @@ def warn_of_dependence(
     warn(f"{fault}{outcome}; {cure}." + ("" if settled else doubt), RankWarning)
 
 
-def warn_of_terms(core: _core.AdditiveFit, terms: Sequence[_core.Summand]) -> None:
+def warn_of_terms(core: _core.Fit, terms: Sequence[_core.Summand]) -> None:
     # Terms that share their unpenalised columns too are named by the warning of that.
     if core.confounded and not core.report.dependent:
         warn(
@@ -109,8 +109,8 @@ def warn_of_terms(core: _core.AdditiveFit, terms: Sequence[_core.Summand]) -> No
 def warn_of_coefficients(core: _core.Fit, streamed: bool) -> None:
     if not core.report.accurate():
         warn(
-            f"the coefficients may have only {_digits(core.report.error)} correct digits (condition "
-            f"number about {core.report.condition:.0e}); {_cure(core, streamed)}",
+            f"the coefficients may have only {_digits(core.report.error)} correct digits "
+            f"(condition number about {core.report.condition:.0e}); {_cure(core, streamed)}",
             AccuracyWarning,
         )
 
@@ -162,7 +162,7 @@ def warn_of_worst(core: _core.ManyFits, which: Literal["", "rss_", "derived_"], 
         )
 
 
-def warn_of_sandwich(core: _core.LeastSquaresFit) -> None:
+def warn_of_sandwich(core: _core.Fit) -> None:
     if core.unit_leverages:
         warn(
             f"{core.unit_leverages} of the rows have leverage 1, so HC2 and HC3 are undefined for "

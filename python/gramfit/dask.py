@@ -10,7 +10,7 @@ import numpy as np
 
 from ._basis.basis import Basis
 from ._extras import needs_extra
-from ._input.call import is_name
+from ._input.named import is_name
 from ._input.options import Missing
 from ._streaming.moments import Moments
 

@@ -352,7 +352,7 @@ X6, Y6, G6 = np.arange(6.0), [1.0, 3, 2, 5, 9, 4], [0, 0, 0, 1, 1, 1]
             "diagnostics need",
             lambda: gf.least_squares(X6, Y6, absorb=[G6, G6]).diagnostics(X6, Y6, absorb=[G6, G6]),
         ),
-        ("need the rows", lambda: gf.Moments().least_squares(errors="HC1")),
+        ("needs the rows", lambda: gf.Moments().least_squares(errors="HC1")),
         (r"absorb has shape \(5, 1\)", lambda: gf.least_squares(X6, Y6, absorb=G6[1:])),
         ("levels as absorb", lambda: gf.least_squares(X6, Y6, absorb=G6).predict(X6)),
         (

@@ -340,7 +340,7 @@ def test_a_bounded_fit_says_why_it_has_no_standard_errors(rng, ask):
         (lambda X, y: gf.lasso(X, y, l1_ratio=1.5), "l1_ratio is 1.5"),
         (lambda X, y: gf.lasso_cv(X, y, l1_ratio=np.nan), "l1_ratio is NaN"),
         (lambda X, y: gf.lasso(X, y, -1), "lam is -1"),
-        (lambda X, y: gf.lasso_cv(X, y, cv="loo"), "scored by folds"),
+        (lambda X, y: gf.lasso_cv(X, y, cv="loo"), "give cv folds"),
         (lambda X, y: gf.lasso(X, y, basis=gf.Smooth()), "additive"),
         (
             lambda X, y: gf.least_squares(X, y, bounds=(0, 1), errors="HC1"),

@@ -110,7 +110,8 @@ RidgeCVFit fit_ridge_cv(const Given& given, Search search, const Options& option
 LassoCVFit fit_lasso_cv(const Given& given, Search search, double l1_ratio,
                         const Options& options) {
   if (search.by_r2) refuse("Search::by_r2 is for ridge_cv; lasso_cv scores by the squared error");
-  if (search.method == Validation::leave_one_out) search.method = Validation::folds;
+  if (search.method == Validation::leave_one_out && search.folds > 0)
+    search.method = Validation::folds;  // The default Search stands for its folds.
   Model model(kLassoCV | choices_of(search), given, options);
   const Penalty penalty = elastic_net(model, l1_ratio);
   return model.fit([&] {

@@ -1,31 +1,18 @@
 """The lasso and the elastic net."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from .. import _core
-from .._basis.basis import Basis
 from .._help import parameters_from
 from .._input.arrays import as_float, as_floats
-from .._input.options import Missing, Precision, Progress
+from .._input.options import Options
 from .._results.penalised import LassoCVFit, LassoFit
 from .linear import estimate, least_squares, read_search
 
 
 @parameters_from(least_squares)
 def lasso(
-    X: Any,
-    y: Any,
-    lam: Any = 1.0,
-    *,
-    l1_ratio: float = 1.0,
-    bounds: Any = None,
-    basis: Basis | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    missing: Missing = "raise",
-    precision: Precision = "auto",
-    threads: int | None = None,
-    progress: Progress = None,
+    X: Any, y: Any, lam: Any = 1.0, *, l1_ratio: float = 1.0, **options: Unpack[Options]
 ) -> LassoFit:
     """Fit with a penalty that sets some coefficients exactly to 0.
 
@@ -41,7 +28,7 @@ def lasso(
         λ, from 0 to infinity. It is scikit-learn's ``alpha`` times the sum of the row weights.
     l1_ratio : float
         1 is the lasso, 0 is `ridge`, and the values between are the elastic net.
-    bounds, basis, intercept, weights, missing, precision, threads, progress
+    bounds, absorb, basis, intercept, weights, missing, precision, threads, progress
         As for `least_squares`.
 
     Returns
@@ -68,8 +55,7 @@ def lasso(
     array([0.5, 0. ])
     """
     arguments = as_floats(lam, "lam"), as_float(l1_ratio, "l1_ratio")
-    common = basis, intercept, weights, precision, threads, None, progress, missing
-    return estimate(LassoFit, _core.lasso, X, y, arguments, *common, bounds=bounds)
+    return estimate(LassoFit, _core.lasso, X, y, options, *arguments)
 
 
 @parameters_from(lasso)
@@ -80,14 +66,7 @@ def lasso_cv(
     *,
     l1_ratio: float = 1.0,
     cv: Any = 5,
-    bounds: Any = None,
-    basis: Basis | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    missing: Missing = "raise",
-    precision: Precision = "auto",
-    threads: int | None = None,
-    progress: Progress = None,
+    **options: Unpack[Options],
 ) -> LassoCVFit:
     """Fit `lasso` at the λ with the least held-out squared error. Ties take the larger λ.
 
@@ -123,11 +102,5 @@ def lasso_cv(
     >>> fit.path.shape, fit.path[2]
     ((3, 2), array([0., 0.]))
     """
-    if isinstance(cv, str):
-        raise ValueError(
-            f"cv is {cv!r}, but the lasso is scored by folds; give their number, each row's fold "
-            "or a splitter"
-        )
     arguments = read_search(X, y, lams, cv, True), as_float(l1_ratio, "l1_ratio")
-    common = basis, intercept, weights, precision, threads, None, progress, missing
-    return estimate(LassoCVFit, _core.lasso_cv, X, y, arguments, *common, bounds=bounds)
+    return estimate(LassoCVFit, _core.lasso_cv, X, y, options, *arguments)

@@ -1,7 +1,7 @@
 """The estimators on data in memory."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from .._basis.basis import Basis
 from .._help import parameters_from
 from .._input import options as _options
 from .._input.arrays import Array, as_floats, as_whole
-from .._input.call import is_name, read_call, separate
-from .._input.data import read, require_aligned
-from .._input.options import Missing, Precision, Progress
-from .._input.robust import Clustered, NeweyWest, factors_of, read_inference
+from .._input.call import read_call
+from .._input.data import require_aligned
+from .._input.named import is_name, separate
+from .._input.options import Missing, Options, Progress, Settings
 from .._results.fits import Fit
 from .._results.gaussian import AdditiveFit, Posterior
 from .._results.least_squares import LeastSquaresFit
@@ -27,69 +27,22 @@ _PLAIN = {ndim: Context(None, ndim == 1) for ndim in (1, 2)}
 
 
 def estimate(
-    result: type[F],
-    kernel: Callable[..., _core.Fit],
-    X: Any,
-    y: Any,
-    arguments: tuple[Any, ...],
-    basis: Basis | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    precision: str = "auto",
-    threads: int | None = None,
-    penalty: Any = None,
-    progress: Progress = None,
-    missing: str = "raise",
-    inference: Any = None,
-    bounds: Any = None,
-    **known: Any,
+    result: type[F], kernel: Callable[..., Any], X: Any, y: Any, options: Any, *arguments: Any
 ) -> F:
     # A small fit takes a few microseconds, and so would converting arguments that need none of it.
-    if (
-        type(X) is type(y) is np.ndarray
+    if not (
+        not options
+        and type(X) is type(y) is np.ndarray
         and X.dtype is y.dtype is _FLOAT64
-        and basis is weights is threads is penalty is progress is inference is None is intercept
-        and bounds is None
-        and precision == "auto"
-        and missing == "raise"
         and 0 < X.ndim < 3
         and (context := _PLAIN.get(y.ndim))
     ):
-        options = None
-    else:
-        (X, *_), y, weights, basis, library = read_call(X, y, weights, basis, missing)
-        y, target_names, flat = read(y, "y", gaps=missing == "drop")
-        options = _options.options(
-            basis,
-            intercept,
-            weights,
-            precision,
-            threads,
-            penalty,
-            progress,
-            missing,
-            inference,
-            bounds,
-        )
-        context = Context(target_names, flat, False, library, **known)
+        X, y, options, context = read_call(X, y, options)
     return result._of(kernel(X, y, *arguments, options), context)._checked()
 
 
-def least_squares(
-    X: Any,
-    y: Any,
-    *,
-    basis: Basis | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    missing: Missing = "raise",
-    precision: Precision = "auto",
-    threads: int | None = None,
-    progress: Progress = None,
-    errors: str | Clustered | NeweyWest = "classical",
-    absorb: Any = None,
-    bounds: Any = None,
-) -> LeastSquaresFit:
+@parameters_from()
+def least_squares(X: Any, y: Any, **options: Unpack[Options]) -> LeastSquaresFit:
     """Fit by least squares, which is maximum likelihood under normal noise.
 
     The coefficients w minimise Σ weightᵢ·rᵢ², where rᵢ is the residual of row i and weightᵢ is its
@@ -128,7 +81,7 @@ def least_squares(
         "classical" assumes independent noise of one size. The HC kinds let it differ by row.
     absorb : name or array of shape (N,), or a list of those, optional
         Fixed effects: categories whose levels each get an effect, but no place in ``coef``. They
-        may have millions of levels.
+        may have millions of levels, and are never penalised.
     bounds : (lower, upper), optional
         Limits on the coefficients. Each side is None, one number, or M of them, so ``(0, None)``
         keeps every coefficient from being negative. Equal limits fix a coefficient. The intercept
@@ -161,34 +114,11 @@ def least_squares(
     >>> fit.coef, round(fit.r2, 3)
     (array([1.9]), 0.963)
     """
-    common = basis, intercept, weights, precision, threads, None, progress, missing
-    if absorb is None and type(errors) is str and errors == "classical":
-        return estimate(LeastSquaresFit, _core.least_squares, X, y, (), *common, None, bounds)
-    (frame, y, weights), factors = separate(X, y, weights), factors_of(absorb)
-    inference = read_inference(frame, X, errors, factors, missing == "drop")
-    known: dict[str, Any] = {"factors": tuple(name for name, _ in factors)}
-    common = (*common[:2], weights, *common[3:])
-    return estimate(
-        LeastSquaresFit, _core.least_squares, frame, y, (), *common, inference, bounds, **known
-    )
+    return estimate(LeastSquaresFit, _core.least_squares, X, y, options)
 
 
 @parameters_from(least_squares)
-def ridge(
-    X: Any,
-    y: Any,
-    lam: Any = 1.0,
-    *,
-    penalty: Any = None,
-    bounds: Any = None,
-    basis: Basis | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    missing: Missing = "raise",
-    precision: Precision = "auto",
-    threads: int | None = None,
-    progress: Progress = None,
-) -> RidgeFit:
+def ridge(X: Any, y: Any, lam: Any = 1.0, **options: Unpack[Options]) -> RidgeFit:
     """Fit by regularized least squares, which shrinks the coefficients towards 0.
 
     The coefficients w minimise Σ weightᵢ·rᵢ² + λ·wᵀPw, where rᵢ is the residual of row i and
@@ -204,7 +134,7 @@ def ridge(
     penalty : array, shape (M,) or (M, M), optional
         The matrix P, which must be positive semi-definite, or its diagonal, in which a 0 leaves a
         coefficient free. The default is the identity.
-    bounds, basis, intercept, weights, missing, precision, threads, progress
+    bounds, absorb, basis, intercept, weights, missing, precision, threads, progress
         As for `least_squares`.
 
     Returns
@@ -234,8 +164,7 @@ def ridge(
     array([0.5])
     """
     lams = (lam,) if type(lam) is float else as_floats(lam, "lam")
-    common = basis, intercept, weights, precision, threads, penalty, progress, missing
-    return estimate(RidgeFit, _core.ridge, X, y, (lams,), *common, None, bounds)
+    return estimate(RidgeFit, _core.ridge, X, y, options, lams)
 
 
 @parameters_from(ridge)
@@ -246,14 +175,7 @@ def ridge_cv(
     *,
     cv: Any = "loo",
     per_target: bool = False,
-    penalty: Any = None,
-    basis: Basis | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    missing: Missing = "raise",
-    precision: Precision = "auto",
-    threads: int | None = None,
-    progress: Progress = None,
+    **options: Unpack[Options],
 ) -> RidgeCVFit:
     """Fit `ridge` at the λ that best predicts rows which were held out of the fit.
 
@@ -271,7 +193,7 @@ def ridge_cv(
         gives, or those pairs. Folds take memory in proportion to folds × M².
     per_target : bool
         Choose a λ for each target, instead of the one that minimises their mean score.
-    penalty, basis, intercept, weights, missing, precision, threads, progress
+    penalty, absorb, basis, intercept, weights, missing, precision, threads, progress
         As for `ridge`.
 
     Returns
@@ -305,11 +227,10 @@ def ridge_cv(
     (10.0, (3, 2))
     """
     search = read_search(X, y, lams, cv, per_target)
-    common = basis, intercept, weights, precision, threads, penalty, progress, missing
-    return estimate(RidgeCVFit, _core.ridge_cv, X, y, (search,), *common)
+    return estimate(RidgeCVFit, _core.ridge_cv, X, y, options, search)
 
 
-def read_search(X: Any, y: Any, lams: Any, cv: Any, per_target: bool) -> _options.Search:
+def read_search(X: Any, y: Any, lams: Any, cv: Any, per_target: bool) -> Settings:
     if not isinstance(cv, str) and callable(getattr(cv, "split", None)):
         # Some splitters stratify by y. Its gaps stay, since only the fit may drop a row.
         cv = list(cv.split(X, separate(X, y, None)[1].dense() if is_name(y) else y))
@@ -317,10 +238,10 @@ def read_search(X: Any, y: Any, lams: Any, cv: Any, per_target: bool) -> _option
     return _options.search(lams, cv, per_target)
 
 
-def held_out_residuals(X: Any, y: Array, lams: list[float], **common: Any) -> Array:
+def held_out_residuals(X: Any, y: Array, lams: list[float], options: Any) -> Array:
     """Return each row's leave-one-out residuals, shape (N, K, L). A row of weight 0 has NaN."""
-    (inputs, *_), *_, common["basis"], _ = read_call(X, y, None, common.get("basis"))
-    residuals = _core.held_out_residuals(inputs, y, lams, _options.options(**common))
+    inputs, targets, settings, _ = read_call(X, y, options)
+    residuals: Array = _core.held_out_residuals(inputs, targets, lams, settings)
     return residuals.reshape(len(y), -1, len(lams))
 
 
@@ -332,14 +253,7 @@ def bayes(
     noise_var: Any = None,
     prior_var: Any = None,
     prior_mean: Any = None,
-    penalty: Any = None,
-    basis: Basis | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    missing: Missing = "raise",
-    precision: Precision = "auto",
-    threads: int | None = None,
-    progress: Progress = None,
+    **options: Unpack[Options],
 ) -> Posterior:
     """Return the posterior distribution of the coefficients under a normal prior.
 
@@ -358,7 +272,7 @@ def bayes(
         have flat priors of density 1.
     prior_mean : float or array of shape (M,) or (M, K), optional
         The default is 0.
-    penalty, basis, intercept, weights, missing, precision, threads, progress
+    penalty, absorb, basis, intercept, weights, missing, precision, threads, progress
         As for `ridge`.
 
     Returns
@@ -389,24 +303,11 @@ def bayes(
     (array([0.5]), array([0.5]))
     """
     prior = _options.prior(noise_var, prior_var, prior_mean)
-    common = basis, intercept, weights, precision, threads, penalty, progress, missing
-    return estimate(Posterior, _core.bayes, X, y, (prior,), *common)
+    return estimate(Posterior, _core.bayes, X, y, options, prior)
 
 
 @parameters_from(least_squares)
-def additive(
-    X: Any,
-    y: Any,
-    *,
-    basis: Basis | None = None,
-    lams: Any = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    missing: Missing = "raise",
-    precision: Precision = "auto",
-    threads: int | None = None,
-    progress: Progress = None,
-) -> AdditiveFit:
+def additive(X: Any, y: Any, *, lams: Any = None, **options: Unpack[Options]) -> AdditiveFit:
     """Fit smooth curves and random effects, each with a penalty that is tuned on the data.
 
     `Smooth` and ``shrunk()`` terms bring their own penalties, and all else is unpenalised. Their
@@ -419,7 +320,7 @@ def additive(
     lams : list, optional
         One entry for each of the J penalties, in the order of the terms: a λ from 0 to infinity to
         fix it, or None to choose it. With several targets, shape (J, K) gives each its own.
-    intercept, weights, missing, precision, threads, progress
+    absorb, errors, intercept, weights, missing, precision, threads, progress
         As for `least_squares`.
 
     Returns
@@ -450,8 +351,7 @@ def additive(
     >>> fit.terms[0].variances.round(3), round(fit.noise_var, 3)
     (array([8.]), 2.0)
     """
-    common = basis, intercept, weights, precision, threads, None, progress, missing
-    return estimate(AdditiveFit, _core.additive, X, y, (_options.fixed_lams(lams),), *common)
+    return estimate(AdditiveFit, _core.additive, X, y, options, _options.fixed_lams(lams))
 
 
 @parameters_from(least_squares)
@@ -493,13 +393,11 @@ def gram(
     array([[10., 14.],
            [14., 20.]])
     """
-    (inputs, *_), _, weights, basis, _ = read_call(X, None, weights, basis, missing)
-    return _core.gram(
-        inputs,
-        _options.options(
-            basis, weights=weights, threads=threads, progress=progress, missing=missing
-        ),
+    options = Options(
+        basis=basis, weights=weights, missing=missing, threads=threads, progress=progress
     )
+    call = read_call(X, None, options, targets=False)
+    return _core.gram(call.X, call.settings)
 
 
 def difference_penalty(m: int, order: int = 2) -> Array:

@@ -1,40 +1,19 @@
 """Many small fits in one call: rolling windows and groups."""
 
-from typing import Any, NamedTuple
+from typing import Any, Unpack
 
 import numpy as np
 
 from .. import _core
-from .._basis.basis import Basis
 from .._help import parameters_from
-from .._input import options as _options
 from .._input.arrays import as_flag, as_float, as_whole
-from .._input.call import column_of, read_call, read_keys, separate
-from .._input.data import read, require_aligned
-from .._input.options import Missing, Precision, Progress
+from .._input.call import read_call
+from .._input.data import require_aligned
+from .._input.named import column_of, read_keys, separate
+from .._input.options import Options, drops
 from .._input.times import read_times
 from .._results.many import GroupedFits, RollingFits
-from .._results.result import Context
-from .._results.tables import library_of
 from .linear import least_squares
-
-
-class _Window(NamedTuple):
-    rows: int | None
-    duration: float | None
-    time: Any
-    by: Any
-    min_rows: int | None
-    halflife: float | None
-
-
-def _read(
-    X: Any, y: Any, weights: Any, basis: Basis | None, **common: Any
-) -> tuple[Any, Any, Any, Context]:
-    (inputs, *_), y, weights, basis, _ = read_call(X, y, weights, basis, common["missing"])
-    targets, target_names, flat = read(y, "y", gaps=common["missing"] == "drop")
-    options = _options.options(basis, weights=weights, **common)
-    return inputs, targets, options, Context(target_names, flat, False, library_of(X))
 
 
 @parameters_from(least_squares)
@@ -49,13 +28,7 @@ def rolling(
     halflife: float | None = None,
     lam: float = 0.0,
     stderr: bool = False,
-    basis: Basis | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    missing: Missing = "raise",
-    precision: Precision = "auto",
-    threads: int | None = None,
-    progress: Progress = None,
+    **options: Unpack[Options],
 ) -> RollingFits:
     """Fit once for each row, on the window of rows that ends with it.
 
@@ -112,8 +85,8 @@ def rolling(
     """
     require_aligned(X, y=y, by=by, time=time)
     index = X.index if hasattr(X, "iloc") else y.index if hasattr(y, "iloc") else None
-    X, y, weights = separate(X, y, weights)
-    gaps, rows, duration = missing == "drop", None, None
+    X, y, options["weights"] = separate(X, y, options.get("weights"))
+    gaps, rows, duration = drops(options), None, None
     if time is not None:
         time, duration = read_times(column_of(X, time, "time"), window, gaps)
     elif isinstance(window, int | float | np.integer | np.floating) and not isinstance(
@@ -122,20 +95,17 @@ def rolling(
         rows = as_whole(window, "window", most=2**62)
     elif window is not None:
         raise TypeError(f"window is {window!r}; give a number of rows, or give time for a duration")
-    shape = _Window(
-        rows,
-        duration,
-        time,
-        None if by is None else read_keys(X, by, gaps),
-        None if min_rows is None else as_whole(min_rows, "min_rows"),
-        None if halflife is None else as_float(halflife, "halflife"),
-    )
-    common = {"precision": precision, "threads": threads, "progress": progress}
-    inputs, targets, options, context = _read(
-        X, y, weights, basis, intercept=intercept, missing=missing, **common
-    )
+    shape = {
+        "rows": rows,
+        "duration": duration,
+        "time": time,
+        "by": None if by is None else read_keys(X, by, gaps),
+        "min_rows": None if min_rows is None else as_whole(min_rows, "min_rows"),
+        "halflife": None if halflife is None else as_float(halflife, "halflife"),
+    }
+    inputs, targets, settings, context = read_call(X, y, options)
     core = _core.rolling(
-        inputs, targets, shape, as_float(lam, "lam"), as_flag(stderr, "stderr"), options
+        inputs, targets, shape, as_float(lam, "lam"), as_flag(stderr, "stderr"), settings
     )
     index = index if context.library == "pandas" else None
     return RollingFits._of(core, context._replace(index=index))._checked()
@@ -152,19 +122,7 @@ def _keys_at(keys: Any, rows: Any) -> Any:
 
 @parameters_from(rolling)
 def grouped(
-    X: Any,
-    y: Any,
-    by: Any,
-    *,
-    lam: float = 0.0,
-    stderr: bool = False,
-    basis: Basis | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    missing: Missing = "raise",
-    precision: Precision = "auto",
-    threads: int | None = None,
-    progress: Progress = None,
+    X: Any, y: Any, by: Any, *, lam: float = 0.0, stderr: bool = False, **options: Unpack[Options]
 ) -> GroupedFits:
     """Fit once for each group of rows, which may come in any order.
 
@@ -203,15 +161,12 @@ def grouped(
     (['a', 'b'], array([-1.,  2.]))
     """
     require_aligned(X, y=y, by=by)
-    X, y, weights = separate(X, y, weights)
+    X, y, options["weights"] = separate(X, y, options.get("weights"))
     column = column_of(X, by, "by")
-    keys = read_keys(X, column, missing == "drop")
-    common = {"precision": precision, "threads": threads, "progress": progress}
-    inputs, targets, options, context = _read(
-        X, y, weights, basis, intercept=intercept, missing=missing, **common
-    )
+    keys = read_keys(X, column, drops(options))
+    inputs, targets, settings, context = read_call(X, y, options)
     core = _core.grouped(
-        inputs, targets, keys, as_float(lam, "lam"), as_flag(stderr, "stderr"), options
+        inputs, targets, keys, as_float(lam, "lam"), as_flag(stderr, "stderr"), settings
     )
     index, name = _keys_at(column, core.first_rows()), by if isinstance(by, str) else None
     return GroupedFits._of(core, context._replace(index=index, by=name))._checked()

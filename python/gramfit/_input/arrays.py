@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[np.float64]
 # A float for a 1-D y, and an array of K values for a 2-D one.
-PerTarget: TypeAlias = Any
+PerTarget: TypeAlias = float | Array
 
 NUMERIC = "fiub"
 

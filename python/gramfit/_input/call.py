@@ -1,77 +1,25 @@
-"""Reads the data of one call, in which y and the weights may be names of X's columns."""
+"""Reads the data and the options of one call."""
 
 import itertools
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._basis.basis import Basis, check_basis, reads_of, wrap
 from .._basis.terms import Categorical, Linear
+from .._results.result import Context
 from .._results.tables import library_of
-from .data import Table, read, require_aligned
+from .data import read
+from .named import separate
+from .options import Options, Settings, drops, settings_of
+from .robust import factors_of, read_inference
 
 
 class Call(NamedTuple):
-    X: Table
-    y: Any  # These two are still to be read.
-    weights: Any
-    basis: Basis | None  # None only if the columns are the features as they are.
-    library: str
+    """The first three are as the kernel reads them."""
 
-
-def is_name(value: Any) -> bool:
-    """One name, or a list of them."""
-    listed = value if isinstance(value, list | tuple) else [value]
-    return len(listed) > 0 and all(isinstance(item, str) for item in listed)
-
-
-def _frame_of(X: Any) -> Any:
-    if isinstance(X, np.ndarray | list | tuple):
-        return None
-    from .frames import as_frame
-
-    return as_frame(X, "X")
-
-
-def _taken(frame: Any, value: Any, role: str) -> Any:
-    if not is_name(value):
-        return value
-    if frame is None or not frame.named:
-        raise TypeError(
-            f"{role} is {value!r:.60}, but X has no column names; pass a data frame, or give "
-            f"{role} as real numbers"
-        )
-    names = frame.take([value] if isinstance(value, str) else list(value), role)
-    return read(frame, role, names)._replace(flat=names == [value])
-
-
-def separate(X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
-    """Return the three, with any names replaced by their columns."""
-    require_aligned(X, y=y, weights=weights)
-    frame = _frame_of(X)
-    return frame or X, _taken(frame, y, "y"), _taken(frame, weights, "weights")
-
-
-def column_of(X: Any, value: Any, role: str) -> Any:
-    """The column of X that the value names, which is then no feature; or else the value itself."""
-    if not isinstance(value, str):
-        require_aligned(X, **{role: value})
-        return value
-    frame = _frame_of(X)
-    if frame is None or not frame.named:
-        raise TypeError(
-            f"{role} is {value!r:.60}, but X has no column names; pass a data frame, or give "
-            f"{role} a value for each row"
-        )
-    return frame.native(frame.names.index(frame.take([value], role)[0]))
-
-
-def read_keys(X: Any, keys: Any, gaps: bool, role: str = "by") -> Any:
-    """One label for each row, as the kernel reads it."""
-    column = column_of(X, keys, role)
-    return read(
-        column, role, reads=lambda _, count: dict.fromkeys(range(count), True), gaps=gaps
-    ).data
+    X: Any
+    y: Any
+    settings: Settings
+    context: Context
 
 
 def _default_basis(frame: Any) -> Basis | None:
@@ -88,9 +36,9 @@ def _default_basis(frame: Any) -> Basis | None:
     return sum(parts[1:], parts[0])
 
 
-def read_call(X: Any, y: Any, weights: Any, basis: Basis | None, missing: str = "raise") -> Call:
-    X, y, weights = separate(X, y, weights)
-    basis, wanted = check_basis(basis), None
+def _read_inputs(X: Any, basis: Basis | None, gaps: bool) -> tuple[Any, Basis | None]:
+    """The basis that comes back is None only if the columns are the features as they are."""
+    wanted = None
     if basis is None and hasattr(X, "taken"):
         basis = _default_basis(X)
     if taken := getattr(X, "taken", None):
@@ -102,10 +50,17 @@ def read_call(X: Any, y: Any, weights: Any, basis: Basis | None, missing: str = 
         if free and not basis._core.counts_columns():
             used = set(basis._reads(X.names, len(X.names)))
             wanted = [name for j, name in enumerate(X.names) if j in used or name not in taken]
-    return Call(
-        read(X, "X", wanted, reads=reads_of(basis), gaps=missing == "drop"),
-        y,
-        weights,
-        basis,
-        library_of(X),
-    )
+    return read(X, "X", wanted, reads=reads_of(basis), gaps=gaps).data, basis
+
+
+def read_call(X: Any, y: Any, options: Options, targets: bool = True) -> Call:
+    """Every column that an option names is taken before X is read, so that it is no feature."""
+    gaps, factors = drops(options), factors_of(options.get("absorb"))
+    frame, y, weights = separate(X, y, options.get("weights"))
+    settings = settings_of(options | {"weights": weights})
+    settings |= read_inference(frame, X, options.get("errors", "classical"), factors, gaps)
+    inputs, basis = _read_inputs(frame, check_basis(options.get("basis")), gaps)
+    settings["basis"] = basis and basis._core
+    y, target_names, flat = read(y, "y", gaps=gaps) if targets else (None, None, True)
+    names = tuple(name for name, _ in factors)
+    return Call(inputs, y, settings, Context(target_names, flat, False, library_of(frame), names))

@@ -1,94 +1,78 @@
-"""Checks keyword arguments, and gathers them in the classes that the kernel reads."""
+"""The keyword arguments that the estimators share, and their conversion for the kernel."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 
-from .. import _core
-from .._basis.basis import Basis, check_basis
+from .._basis.basis import Basis
 from .arrays import as_flag, as_float, as_floats, as_matrix, as_threads, as_whole
 from .data import read
+from .robust import Errors
 
 Precision: TypeAlias = Literal["auto", "double", "extended"]
 Missing: TypeAlias = Literal["raise", "drop"]
 Progress: TypeAlias = Callable[[float], object] | Literal[False] | None
+# What the kernel reads and checks. A key that is missing or None has its default.
+Settings: TypeAlias = dict[str, Any]
 
-_PRECISIONS = dict(_core.Precision.__members__)
 
+class ModelOptions(TypedDict, total=False):
+    """Those that say what is fitted. The kernel refuses the pairs that make no sense."""
 
-class Options(NamedTuple):
-    basis: _core.Basis | None
     intercept: bool | None
-    weights: Any
-    precision: _core.Precision
-    threads: int
     penalty: Any
+    bounds: Any
+    absorb: Any
+    errors: Errors
+    threads: int | None
+
+
+class Options(ModelOptions, total=False):
+    """With those that say how the rows are read."""
+
+    basis: Basis | None
+    weights: Any
+    missing: Missing
+    precision: Precision
     progress: Progress
-    drop: bool
-    inference: Any
-    bounds: tuple[list[float], list[float]]
 
 
-class Search(NamedTuple):
-    lams: list[float]
-    method: _core.Validation
-    folds: int
-    groups: Any
-    per_target: bool
-    by_r2: bool
-    splits: list[tuple[Any, Any]]
-    relative: bool = False
+DEFAULTS = dict.fromkeys(Options.__annotations__) | {
+    "errors": "classical",
+    "missing": "raise",
+    "precision": "auto",
+}
 
 
-class Prior(NamedTuple):
-    noise_var: list[float]
-    prior_var: list[float]
-    mean: Any
-    weights_repeat_rows: bool
+def drops(options: Options) -> bool:
+    return isinstance(missing := options.get("missing"), str) and missing == "drop"
 
 
-def options(
-    basis: Basis | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    precision: str = "auto",
-    threads: int | None = None,
-    penalty: Any = None,
-    progress: Progress = None,
-    missing: str = "raise",
-    inference: Any = None,
-    bounds: Any = None,
-) -> Options | None:
-    """None stands for the defaults, which on a small problem saves much of the call's time."""
-    if not isinstance(precision, str) or precision not in _PRECISIONS:
-        raise ValueError(f"precision is {precision!r}; choose 'auto', 'double' or 'extended'")
-    if not isinstance(missing, str) or missing not in ("raise", "drop"):
-        raise ValueError(f"missing is {missing!r}; choose 'raise' or 'drop'")
-    unset = basis is weights is threads is penalty is progress is inference is None is intercept
-    if unset and bounds is None and precision == "auto" and missing == "raise":
-        return None
-    if not (progress is None or progress is False or callable(progress)):
-        raise TypeError(f"progress is {progress!r}; give None, False or a function of one number")
-    basis = check_basis(basis)
-    return Options(
-        basis=None if basis is None else basis._core,
-        intercept=None if intercept is None else as_flag(intercept, "intercept"),
-        weights=None if weights is None else read(weights, "weights", gaps=missing == "drop").data,
-        precision=_PRECISIONS[precision],
-        threads=as_threads(threads),
-        penalty=None if penalty is None else as_matrix(penalty, "penalty"),
-        progress=progress,
-        drop=missing == "drop",
-        inference=inference,
-        bounds=_limits(bounds),
-    )
+def require_among(options: Any, known: Any) -> None:
+    if unknown := [name for name in options if name not in known]:
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}; choose from {sorted(known)}")
+
+
+def settings_of(options: Options) -> Settings:
+    """Convert all but the basis and the keys, which need X."""
+    require_among(options, DEFAULTS)
+    converters: dict[str, Callable[[Any], Any]] = {
+        "intercept": lambda value: as_flag(value, "intercept"),
+        "weights": lambda value: read(value, "weights", gaps=drops(options)).data,
+        "penalty": lambda value: as_matrix(value, "penalty"),
+        "threads": as_threads,
+        "bounds": _limits,
+    }
+    given: Settings = {**options, "basis": None, "absorb": None, "errors": None}
+    for name, value in options.items():
+        if value is not None and name in converters:
+            given[name] = converters[name](value)
+    return given
 
 
 def _limits(bounds: Any) -> tuple[list[float], list[float]]:
     """The kernel checks their number and values."""
-    if bounds is None:
-        return [], []
     if isinstance(bounds, np.ndarray):
         bounds = bounds.tolist()
     if not isinstance(bounds, tuple | list) or len(bounds) != 2:
@@ -102,7 +86,7 @@ def _limits(bounds: Any) -> tuple[list[float], list[float]]:
     return side(bounds[0], -np.inf), side(bounds[1], np.inf)
 
 
-def search(lams: Any, cv: Any, per_target: bool, by_r2: bool = False) -> Search:
+def search(lams: Any, cv: Any, per_target: bool, by_r2: bool = False) -> Settings:
     method, folds, groups, splits = "groups", 0, None, []
     if isinstance(cv, Iterator):
         cv = list(cv)
@@ -119,15 +103,15 @@ def search(lams: Any, cv: Any, per_target: bool, by_r2: bool = False) -> Search:
         )
     else:
         groups = _labels(cv)
-    return Search(
-        lams=[] if lams is None else as_floats(lams, "lams"),
-        method=getattr(_core.Validation, method),
-        folds=folds,
-        groups=groups,
-        per_target=as_flag(per_target, "per_target"),
-        by_r2=by_r2,
-        splits=splits,
-    )
+    return {
+        "lams": None if lams is None else as_floats(lams, "lams"),
+        "method": method,
+        "folds": folds,
+        "groups": groups,
+        "per_target": as_flag(per_target, "per_target"),
+        "by_r2": by_r2,
+        "splits": splits,
+    }
 
 
 def _is_pair(value: Any) -> bool:
@@ -154,15 +138,14 @@ def _labels(cv: Any) -> Any:
         raise ValueError("cv has missing or mixed labels; give each row a fold") from error
 
 
-def prior(noise_var: Any, prior_var: Any, mean: Any, repeats: bool = False) -> Prior:
+def prior(noise_var: Any, prior_var: Any, mean: Any) -> Settings:
     if mean is not None:
         mean = as_matrix([mean] if np.ndim(mean) == 0 else mean, "prior_mean")
-    return Prior(
-        noise_var=[] if noise_var is None else as_floats(noise_var, "noise_var"),
-        prior_var=[] if prior_var is None else as_floats(prior_var, "prior_var"),
-        mean=mean,
-        weights_repeat_rows=repeats,
-    )
+    return {
+        "noise_var": None if noise_var is None else as_floats(noise_var, "noise_var"),
+        "prior_var": None if prior_var is None else as_floats(prior_var, "prior_var"),
+        "mean": mean,
+    }
 
 
 def fixed_lams(given: Any) -> list[float | None]:

@@ -1,18 +1,18 @@
-"""What `least_squares` takes as ``errors`` and ``absorb``."""
+"""What the estimators take as ``errors`` and ``absorb``."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, TypeAlias, get_args
 
 from .arrays import as_whole
-from .call import read_keys
 from .data import require_aligned
+from .named import read_keys
 
 
 @dataclass(frozen=True, eq=False)
 class Clustered:
     """Standard errors that allow any correlation between the rows of one cluster.
 
-    Give it to `least_squares` as ``errors``, which raises ValueError for fewer than two clusters.
+    Give it to `least_squares` or `additive` as ``errors``. It needs at least two clusters.
 
     Parameters
     ----------
@@ -36,7 +36,7 @@ class Clustered:
 class NeweyWest:
     """Standard errors that allow correlation between nearby rows, as in a time series.
 
-    Give it to `least_squares` as ``errors``.
+    Give it to `least_squares` or `additive` as ``errors``.
 
     Parameters
     ----------
@@ -61,13 +61,8 @@ class NeweyWest:
         as_whole(self.lags, "lags", 0)
 
 
-class Inference(NamedTuple):
-    """What the kernel reads."""
-
-    errors: str
-    lags: int
-    clusters: list[Any]
-    absorb: list[Any]
+ErrorKind: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
+Errors: TypeAlias = ErrorKind | Clustered | NeweyWest
 
 
 def factors_of(absorb: Any) -> list[tuple[Any, Any]]:
@@ -95,14 +90,14 @@ def factors_of(absorb: Any) -> list[tuple[Any, Any]]:
 
 def read_inference(
     X: Any, original: Any, errors: Any, factors: list[tuple[Any, Any]], gaps: bool
-) -> Inference:
-    """``original`` is the caller's X, whose index the other columns must share."""
+) -> dict[str, Any]:
+    """Return the kernel's settings. ``original`` is the caller's X, whose index the keys share."""
     clusters, lags = [], 0
     if isinstance(errors, Clustered):
         kind, clusters = "clustered", [errors.a] if errors.b is None else [errors.a, errors.b]
     elif isinstance(errors, NeweyWest):
         kind, lags = "Newey-West", int(errors.lags)
-    elif isinstance(errors, str) and errors in ("classical", "HC0", "HC1", "HC2", "HC3"):
+    elif isinstance(errors, str) and errors in get_args(ErrorKind):
         kind = errors
     else:
         raise ValueError(
@@ -114,9 +109,9 @@ def read_inference(
         require_aligned(original, **{role: column})
         return read_keys(X, column, gaps, role)
 
-    return Inference(
-        kind,
-        lags,
-        [keys(c, "clusters") for c in clusters],
-        [keys(f, "absorb") for _, f in factors],
-    )
+    return {
+        "errors": kind,
+        "lags": lags,
+        "clusters": [keys(c, "clusters") for c in clusters],
+        "absorb": [keys(f, "absorb") for _, f in factors],
+    }

@@ -134,4 +134,5 @@ class AdditiveTerm(UncertainTerm):
     @property
     def edf(self) -> PerTarget:
         """Its effective degrees of freedom: 1 for a smooth that has become a straight line."""
-        return self._fit._present(self._fit._core.term_edf[self._index])
+        edf: PerTarget = self._fit._present(self._fit._core.term_edf[self._index])
+        return edf

@@ -4,8 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar
 
+import numpy as np
+
 from .. import _core
 from .._input.arrays import Array, PerTarget, as_threads, per_target
+from .._input.named import separate
+from .._input.options import Settings
+from .._input.robust import factors_of, read_inference
 from .._warnings import warn_of_coefficients, warn_of_dependence
 from .effects import Term, UncertainTerm
 from .result import Result, once
@@ -80,6 +85,9 @@ class Fit(Result):
     def _present(self, values: Any) -> PerTarget:
         return per_target(values, self._context.flat)
 
+    def _array(self, values: Any) -> Array:
+        return np.asarray(self._present(values))
+
     def _rows(self, values: Array) -> Array:
         return values[:, 0] if self._context.flat else values
 
@@ -133,8 +141,29 @@ class Fit(Result):
         """How the fit was computed, and its estimated error."""
         return Report(*(getattr(self._core.report, name) for name in Report.__dataclass_fields__))
 
-    def predict(self, X: Any, *, threads: int | None = None) -> Array:
-        """Return the predictions at new rows.
+    @property
+    def absorbed(self) -> dict[Any, tuple[Array, Array]]:
+        """Each absorbed factor's levels and effects, by its name or else its position."""
+        return {
+            name: (np.array(factor.levels), self._array(factor.effects))
+            for name, factor in zip(self._context.factors, self._core.absorbed, strict=True)
+        }
+
+    def _with_factors(self, X: Any, absorb: Any) -> tuple[Any, Settings]:
+        """X, and the settings that hold each row's level of each absorbed factor."""
+        frame, names = separate(X, None, None)[0], self._context.factors
+        if absorb is None and not all(name in getattr(frame, "names", ()) for name in names):
+            raise ValueError(
+                f"the fit absorbed {list(names)}, which X lacks; pass each row's levels as absorb"
+            )
+        factors = [(name, name) for name in names] if absorb is None else factors_of(absorb)
+        if set(dict(factors)) == set(names):
+            factors = [(name, dict(factors)[name]) for name in names]
+        gaps = self._core.predictor.drops_missing
+        return frame, read_inference(frame, X, "classical", factors, gaps)
+
+    def predict(self, X: Any, *, threads: int | None = None, absorb: Any = None) -> Array:
+        """Return the predictions at new rows, with any absorbed effects.
 
         Parameters
         ----------
@@ -142,6 +171,8 @@ class Fit(Result):
             The rows. A frame's columns are found by name, and an array's by position.
         threads : int, optional
             The most threads to use. The default is what the estimator was given.
+        absorb : array of shape (N,), or a list of those, optional
+            Each row's levels of the absorbed factors, if X lacks those columns.
 
         Returns
         -------
@@ -152,7 +183,11 @@ class Fit(Result):
         ValueError
             If a column is missing, a value is not finite, or a level was not fitted.
         """
-        return self._rows(self._core.predict(self._table(X).data, as_threads(threads)))
+        if absorb is None and not self._context.factors:
+            return self._rows(self._core.predict(self._table(X).data, as_threads(threads)))
+        frame, settings = self._with_factors(X, absorb)
+        settings["threads"] = as_threads(threads)
+        return self._rows(self._core.predict_with_effects(self._table(frame).data, settings))
 
     def _estimates(self) -> dict[str, tuple[Any, Any]]:
         """The columns of the table of coefficients, each for the intercept and for the rest."""

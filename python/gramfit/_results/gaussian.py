@@ -15,7 +15,13 @@ from .._input.arrays import (
     as_whole,
     read_only,
 )
-from .._warnings import warn_of_dependence, warn_of_derived, warn_of_rss, warn_of_terms
+from .._warnings import (
+    warn_of_dependence,
+    warn_of_derived,
+    warn_of_rss,
+    warn_of_sandwich,
+    warn_of_terms,
+)
 from .effects import AdditiveTerm
 from .fits import Fit
 from .result import once
@@ -28,6 +34,7 @@ class GaussianFit(Fit):
     def _checked(self) -> Self:
         if not warn_of_rss(self._core, self._context.streamed):
             warn_of_derived(self._core, self._derived, self._context.streamed)
+        warn_of_sandwich(self._core)
         return super()._checked()
 
     @property
@@ -46,8 +53,7 @@ class GaussianFit(Fit):
     @once
     def stderr(self) -> Array:
         """The standard error of each coefficient, shape (M,). It is NaN for a dependent feature."""
-        stderr: Array = self._present(self._core.standard_error())
-        return stderr
+        return self._array(self._core.standard_error())
 
     @property
     @once
@@ -59,8 +65,7 @@ class GaussianFit(Fit):
     @once
     def intercept_cov(self) -> Array:
         """The covariance of the intercept with each coefficient, shape (M,)."""
-        cov: Array = self._present(self._core.intercept_cov())
-        return cov
+        return self._array(self._core.intercept_cov())
 
     def _estimates(self) -> dict[str, tuple[Any, Any]]:
         return super()._estimates() | {"stderr": (self.intercept_stderr, self.stderr)}
@@ -206,8 +211,7 @@ class AdditiveFit(_BayesianFit):
     @once
     def lams(self) -> Array:
         """The λ of each penalty, in the order of the terms. Infinity is an ordinary value."""
-        lams: Array = self._present(self._core.lams)
-        return lams
+        return self._array(self._core.lams)
 
     @property
     def edf(self) -> PerTarget:

@@ -1,16 +1,15 @@
 """The result of least squares, with its tests."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
-from .._input import options as _options
 from .._input.arrays import Array, PerTarget, as_float, as_floats, as_matrix, read_only
-from .._input.call import is_name, separate
 from .._input.data import read, require_aligned
-from .._input.robust import Inference, factors_of, read_inference
-from .._warnings import listing, warn_of_sandwich
+from .._input.named import is_name, separate
+from .._input.options import Options, settings_of
+from .._warnings import listing
 from .fits import Fit
 from .gaussian import GaussianFit
 from .result import once
@@ -74,10 +73,6 @@ class LeastSquaresFit(GaussianFit):
     (array([0.265]), 2.0)
     """
 
-    def _checked(self) -> Self:
-        warn_of_sandwich(self._core)
-        return super()._checked()
-
     @property
     def df_resid(self) -> float:
         """The number of rows fitted, less the rank, the intercept and the absorbed effects."""
@@ -112,8 +107,7 @@ class LeastSquaresFit(GaussianFit):
     @once
     def pvalues(self) -> Array:
         """The p-value of the two-sided t test that each coefficient is 0, shape (M,)."""
-        pvalues: Array = self._present(self._core.pvalues())
-        return pvalues
+        return self._array(self._core.pvalues())
 
     @property
     def intercept_pvalue(self) -> PerTarget:
@@ -156,14 +150,6 @@ class LeastSquaresFit(GaussianFit):
         It is infinite for a dependent feature, and uncentred if no intercept was fitted.
         """
         return read_only(self._core.vif())
-
-    @property
-    def absorbed(self) -> dict[Any, tuple[Array, Array]]:
-        """Each absorbed factor's levels and effects, by its name or else its position."""
-        return {
-            name: (np.array(factor.levels), np.asarray(self._present(factor.effects)))
-            for name, factor in zip(self._context.factors, self._core.absorbed, strict=True)
-        }
 
     def test(self, restrictions: Any, value: Any = 0.0) -> FTest:
         """Test that some coefficients, or combinations of them, equal ``value``: Wald's F test.
@@ -216,47 +202,6 @@ class LeastSquaresFit(GaussianFit):
             self._summands[row.term].name: self._test_of(row.test) for row in self._core.anova()
         }
 
-    def _with_factors(self, X: Any, absorb: Any) -> tuple[Any, Inference]:
-        """X, and each row's level of each absorbed factor."""
-        frame, names = separate(X, None, None)[0], self._context.factors
-        if absorb is None and not all(name in getattr(frame, "names", ()) for name in names):
-            raise ValueError(
-                f"the fit absorbed {list(names)}, which X lacks; pass each row's levels as absorb"
-            )
-        factors = [(name, name) for name in names] if absorb is None else factors_of(absorb)
-        if set(dict(factors)) == set(names):
-            factors = [(name, dict(factors)[name]) for name in names]
-        return frame, read_inference(
-            frame, X, "classical", factors, self._core.predictor.drops_missing
-        )
-
-    def predict(self, X: Any, *, threads: int | None = None, absorb: Any = None) -> Array:
-        """Return the predictions at new rows, with any absorbed effects.
-
-        Parameters
-        ----------
-        X : array, data frame or sparse matrix, shape (N, D) or (N,)
-            The rows. A frame's columns are found by name, and an array's by position.
-        threads : int, optional
-            The most threads to use. The default is what the estimator was given.
-        absorb : array of shape (N,), or a list of those, optional
-            Each row's levels of the absorbed factors, if X lacks those columns.
-
-        Returns
-        -------
-        array, shape (N,) or (N, K)
-
-        Raises
-        ------
-        ValueError
-            If a column is missing, a value is not finite, or a level was not fitted.
-        """
-        if absorb is None and not self._context.factors:
-            return super().predict(X, threads=threads)
-        frame, inference = self._with_factors(X, absorb)
-        settings = _options.options(threads=threads, inference=inference)
-        return self._rows(self._core.predict_with_effects(self._table(frame).data, settings))
-
     def diagnostics(
         self, X: Any, y: Any, weights: Any = None, *, absorb: Any = None
     ) -> Diagnostics:
@@ -278,13 +223,12 @@ class LeastSquaresFit(GaussianFit):
         ValueError
             If the fit has bounds or several absorbed factors, or the data do not suit it.
         """
-        frame, inference = self._with_factors(X, absorb)
+        frame, settings = self._with_factors(X, absorb)
         require_aligned(X, y=y, weights=weights)
         frame, y, weights = separate(frame, y, weights)
         gaps = self._core.predictor.drops_missing
-        settings = _options.options(
-            weights=weights, missing="drop" if gaps else "raise", inference=inference
-        )
+        options = Options(weights=weights, missing="drop" if gaps else "raise")
+        settings = settings_of(options) | settings
         each = self._core.diagnostics(
             self._table(frame).data, read(y, "y", gaps=gaps).data, settings
         )

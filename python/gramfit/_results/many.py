@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._input.arrays import Array, as_threads, as_whole
-from .._input.call import read_keys
+from .._input.named import read_keys
 from .._warnings import warn_of_many, warn_of_worst
 from .result import Result, once
 from .summary import Summary, summarise_many

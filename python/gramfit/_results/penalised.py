@@ -48,8 +48,7 @@ class ValidatedFit(PenalisedFit):
     def scores(self) -> Array:
         """The weighted mean squared error of held-out rows for each candidate, shape (L,)."""
         warn_of_derived(self._core, "the scores of the least lams", self._context.streamed)
-        scores: Array = self._present(self._core.scores)
-        return scores
+        return self._array(self._core.scores)
 
     def _path_fields(self) -> dict[str, Array]:
         return {"path": self._core.path, "intercept_path": self._core.intercept_path}
@@ -59,15 +58,13 @@ class ValidatedFit(PenalisedFit):
     def path(self) -> Array:
         """The coefficients for each candidate, shape (L, M)."""
         shape = len(self.lams), len(self.coef), np.size(self.intercept)
-        path: Array = self._present(self._path_fields()["path"].reshape(shape))
-        return path
+        return self._array(self._path_fields()["path"].reshape(shape))
 
     @property
     @once
     def intercept_path(self) -> Array:
         """The intercept for each candidate, shape (L,)."""
-        path: Array = self._present(self._path_fields()["intercept_path"])
-        return path
+        return self._array(self._path_fields()["intercept_path"])
 
 
 class RidgeFit(PenalisedFit):
@@ -136,5 +133,4 @@ class LassoCVFit(ValidatedFit, LassoFit):
     def fold_scores(self) -> Array:
         """The same as ``scores`` for each fold on its own, shape (L, folds)."""
         shape = len(self.lams), -1, np.size(self.intercept)
-        scores: Array = self._present(self._core.fold_scores.reshape(shape))
-        return scores
+        return self._array(self._core.fold_scores.reshape(shape))

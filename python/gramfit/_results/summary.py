@@ -68,6 +68,8 @@ def _common_notes(fit: Any) -> list[str]:
     notes = [
         f"rows dropped for missing values: {fit.n_dropped}"
     ] * fit._core.predictor.drops_missing
+    if factors := [f"{name} ({len(levels)} levels)" for name, (levels, _) in fit.absorbed.items()]:
+        notes.insert(0, f"absorbed: {', '.join(factors)}")
     if hasattr(fit, "noise_var") and not fit._core.has_covariance():
         notes.append("There are no standard errors, since the coefficients have bounds.")
     if dependent:
@@ -81,7 +83,7 @@ def _notes(fit: Any) -> Iterator[list[str]]:
     """The lines under each target's table."""
     df, overall, common = fit.df_resid, fit._overall(), _common_notes(fit)
     used = f"standard errors: {_errors_used(fit._core)}"
-    factors = [f"{name} ({len(levels)} levels)" for name, (levels, _) in fit.absorbed.items()]
+    absorbed = common.pop(0) if fit._context.factors else None
     shares = np.column_stack(
         [fit.r2, fit.adjusted_r2, fit.within_r2, overall.statistic, overall.pvalue]
     )
@@ -96,8 +98,8 @@ def _notes(fit: Any) -> Iterator[list[str]]:
             f"log-likelihood {likelihood:.6g}, AIC {aic:.6g}, BIC {bic:.6g}",
             used,
         ]
-        if factors:
-            notes.append(f"absorbed: {', '.join(factors)}; within R^2 {within:.6g}")
+        if absorbed:
+            notes.append(f"{absorbed}; within R^2 {within:.6g}")
         if df == 0:
             notes.append(
                 "No residual degrees of freedom are left, so the noise is undefined (nan)."
@@ -153,6 +155,8 @@ def _term_sections(fit: Any) -> Iterator[_Section]:
     core, terms, common = fit._core, fit._summands, _common_notes(fit)
     lams, variances, term_edf = core.lams, core.variances, core.term_edf
     names, coef = fit.feature_names, core.coef
+    if core.errors() != "classical":
+        common.insert(0, f"standard errors: {_errors_used(core)}")
     free = [j for t in terms if t.lam_count == 0 for j in range(t.first, t.first + t.count)]
     stderr = fit.stderr.reshape(coef.shape)
     totals = np.column_stack([fit.baseline, fit.noise_var, fit.edf, fit.log_evidence])

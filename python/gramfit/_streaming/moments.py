@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, Unpack
 
 from .. import _core
 from .._basis.basis import Basis, check_basis, present
@@ -13,8 +13,11 @@ from .._estimators.linear import F
 from .._help import parameters_from
 from .._input import options as _options
 from .._input.arrays import Array, PerTarget, as_float, as_floats, per_target, read_only
-from .._input.call import Call, is_name, read_call, separate
+from .._input.call import read_call
 from .._input.data import Names, is_empty, is_numeric_array, read
+from .._input.named import is_name, separate
+from .._input.options import ModelOptions, Options, drops, settings_of
+from .._input.robust import factors_of, read_inference
 from .._io.versions import FORMAT_VERSION, require_known
 from .._results.gaussian import AdditiveFit, Posterior
 from .._results.least_squares import LeastSquaresFit
@@ -42,7 +45,7 @@ class Moments:
     They are the count, the means and the centred cross-products of the features and targets. That
     is all that a fit needs, and it does not grow with the rows. Feed them chunks with `update`,
     merge them with ``+`` or ``sum``, and fit at any time. The methods may be called from several
-    threads, and one that fails changes nothing.
+    threads, and one that fails changes nothing. A fit of empty moments raises ValueError.
 
     Parameters
     ----------
@@ -74,7 +77,7 @@ class Moments:
             raise ValueError(f"precision is {precision!r}; choose 'double' or 'extended'")
         self._basis = check_basis(basis)
         self._extended = precision == "extended"
-        self._empty(self._basis)  # The kernel refuses a basis that needs all the rows at once.
+        self._empty()  # The kernel refuses a basis that needs all the rows at once.
 
     @property
     def _started(self) -> _Started | None:
@@ -86,10 +89,10 @@ class Moments:
 
     @property
     def _kernel(self) -> _core.Moments:
-        return self._started.core if self._started else self._empty(self._basis)
+        return self._started.core if self._started else self._empty()
 
-    def _empty(self, basis: Basis | None) -> _core.Moments:
-        return _core.Moments((basis or Linear())._core, self._extended)
+    def _empty(self) -> _core.Moments:
+        return _core.Moments((self._basis or Linear())._core, self._extended)
 
     @parameters_from(_estimators.least_squares)
     def update(
@@ -119,28 +122,25 @@ class Moments:
         # One row takes about a microsecond, and so would reading arrays that need no reading.
         arrays = plain and is_numeric_array(X) and is_numeric_array(y)
         if arrays and started and started.context.flat == (y.ndim == 1):
-            started.core.update(X, y, None)
+            started.core.update(X, y, {})
             return
-        settings: dict[str, Any] = {"missing": missing, "threads": threads, "progress": progress}
+        options = Options(weights=weights, missing=missing, threads=threads, progress=progress)
         if is_empty(X) and (is_empty(y) or is_name(y)):
-            _options.options(**settings)
+            _core.check_settings(settings_of(options | {"weights": None}))
         elif started:
-            self._add(started, *separate(X, y, weights), settings)
-        elif not self._start(
-            self._first_rows(read_call(X, y, weights, self._basis, missing), settings)
-        ):
+            self._add(started, X, y, options)
+        elif not self._start(self._first_rows(X, y, options)):
             self.update(X, y, weights, missing=missing, threads=threads, progress=False)
 
-    def _first_rows(self, call: Call, settings: dict[str, Any]) -> _Started:
-        targets, target_names, flat = read(call.y, "y", gaps=settings["missing"] == "drop")
-        core = self._empty(call.basis)
-        core.update(call.X.data, targets, _options.options(weights=call.weights, **settings))
-        return _Started.of(core, Context(target_names, flat, True, call.library))
+    def _first_rows(self, X: Any, y: Any, options: Options) -> _Started:
+        inputs, targets, settings, context = read_call(X, y, options | {"basis": self._basis})
+        core = _core.Moments(settings.pop("basis") or Linear()._core, self._extended)
+        core.update(inputs, targets, settings)
+        return _Started.of(core, context._replace(streamed=True))
 
-    def _add(
-        self, started: _Started, X: Any, y: Any, weights: Any, settings: dict[str, Any]
-    ) -> None:
-        (core, known, columns, uses), gaps = started, settings["missing"] == "drop"
+    def _add(self, started: _Started, X: Any, y: Any, options: Options) -> None:
+        X, y, options["weights"] = separate(X, y, options["weights"])
+        (core, known, columns, uses), gaps = started, drops(options)
         wanted = None if known.flat else known.target_names
         targets, names, flat = read(y, "y", wanted, True, gaps=gaps)
         if flat != known.flat:
@@ -155,7 +155,7 @@ class Moments:
             return {j: use for j, use in uses.items() if j < count}
 
         inputs = read(X, "X", columns, only, reads, gaps).data
-        core.update(inputs, targets, _options.options(weights=weights, **settings))
+        core.update(inputs, targets, settings_of(options))
 
     def decay(self, factor: float) -> None:
         """Make all rows so far count for less, so that the fit follows recent ones.
@@ -203,57 +203,33 @@ class Moments:
     def __radd__(self, other: int) -> Self:
         return self.copy() if isinstance(other, int) and other == 0 else NotImplemented
 
-    def _fit(self, result: type[F], kernel: Callable[..., _core.Fit], *arguments: Any) -> F:
-        core = kernel(self._kernel, *arguments)
+    def _fit(self, result: type[F], kernel: Callable[..., Any], options: Any, *arguments: Any) -> F:
+        _options.require_among(options, ModelOptions.__annotations__)
+        # The kernel refuses keys, and needs only to know that there are some.
+        factors = [(name, [0]) for name, _ in factors_of(options.get("absorb"))]
+        classical = str(options.get("errors", "classical")) == "classical"
+        keys = read_inference(None, None, "classical" if classical else "HC0", factors, False)
+        core = kernel(self._kernel, *arguments, settings_of(options) | keys)
         assert self._started is not None, "the kernel refuses empty moments"
         return result._of(core, self._started.context)._checked()
 
     @parameters_from(_estimators.least_squares)
-    def least_squares(
-        self,
-        *,
-        intercept: bool | None = None,
-        threads: int | None = None,
-        errors: Any = "classical",
-        absorb: Any = None,
-        bounds: Any = None,
-    ) -> LeastSquaresFit:
+    def least_squares(self, **options: Unpack[ModelOptions]) -> LeastSquaresFit:
         """Fit by least squares.
 
         Parameters
         ----------
         intercept, threads, bounds
             As for `gramfit.least_squares`.
-        errors, absorb
-            Only the defaults are allowed, since robust errors and fixed effects need the rows.
 
         Returns
         -------
         LeastSquaresFit
-
-        Raises
-        ------
-        ValueError
-            If the moments are empty, or an argument is out of range.
         """
-        if absorb is not None or not (isinstance(errors, str) and errors == "classical"):
-            raise ValueError(
-                "robust errors and absorbed effects need the rows, which moments do not keep; use "
-                "gf.least_squares on the data"
-            )
-        options = _options.options(intercept=intercept, threads=threads, bounds=bounds)
         return self._fit(LeastSquaresFit, _core.Moments.least_squares, options)
 
     @parameters_from(_estimators.ridge)
-    def ridge(
-        self,
-        lam: Any = 1.0,
-        *,
-        penalty: Any = None,
-        bounds: Any = None,
-        intercept: bool | None = None,
-        threads: int | None = None,
-    ) -> RidgeFit:
+    def ridge(self, lam: Any = 1.0, **options: Unpack[ModelOptions]) -> RidgeFit:
         """Fit by regularized least squares.
 
         Parameters
@@ -264,26 +240,12 @@ class Moments:
         Returns
         -------
         RidgeFit
-
-        Raises
-        ------
-        ValueError
-            If the moments are empty, or an argument is out of range.
         """
-        options = _options.options(
-            intercept=intercept, threads=threads, penalty=penalty, bounds=bounds
-        )
-        return self._fit(RidgeFit, _core.Moments.ridge, as_floats(lam, "lam"), options)
+        return self._fit(RidgeFit, _core.Moments.ridge, options, as_floats(lam, "lam"))
 
     @parameters_from(_estimators.ridge_cv)
     def ridge_cv(
-        self,
-        lams: Any = None,
-        *,
-        per_target: bool = False,
-        penalty: Any = None,
-        intercept: bool | None = None,
-        threads: int | None = None,
+        self, lams: Any = None, *, per_target: bool = False, **options: Unpack[ModelOptions]
     ) -> RidgeCVFit:
         """Fit at the λ that generalized cross-validation prefers, which needs no rows.
 
@@ -295,25 +257,13 @@ class Moments:
         Returns
         -------
         RidgeCVFit
-
-        Raises
-        ------
-        ValueError
-            If the moments are empty, or an argument is out of range.
         """
-        options = _options.options(intercept=intercept, threads=threads, penalty=penalty)
         search = _options.search(lams, "gcv", per_target)
-        return self._fit(RidgeCVFit, _core.Moments.ridge_cv, search, options)
+        return self._fit(RidgeCVFit, _core.Moments.ridge_cv, options, search)
 
     @parameters_from(_lasso.lasso)
     def lasso(
-        self,
-        lam: Any = 1.0,
-        *,
-        l1_ratio: float = 1.0,
-        bounds: Any = None,
-        intercept: bool | None = None,
-        threads: int | None = None,
+        self, lam: Any = 1.0, *, l1_ratio: float = 1.0, **options: Unpack[ModelOptions]
     ) -> LassoFit:
         """Fit with a penalty that sets some coefficients exactly to 0.
 
@@ -325,15 +275,9 @@ class Moments:
         Returns
         -------
         LassoFit
-
-        Raises
-        ------
-        ValueError
-            If the moments are empty, or an argument is out of range.
         """
-        options = _options.options(intercept=intercept, threads=threads, bounds=bounds)
         arguments = as_floats(lam, "lam"), as_float(l1_ratio, "l1_ratio")
-        return self._fit(LassoFit, _core.Moments.lasso, *arguments, options)
+        return self._fit(LassoFit, _core.Moments.lasso, options, *arguments)
 
     @parameters_from(_estimators.bayes)
     def bayes(
@@ -342,9 +286,7 @@ class Moments:
         noise_var: Any = None,
         prior_var: Any = None,
         prior_mean: Any = None,
-        penalty: Any = None,
-        intercept: bool | None = None,
-        threads: int | None = None,
+        **options: Unpack[ModelOptions],
     ) -> Posterior:
         """Return the posterior of the coefficients under a normal prior.
 
@@ -356,20 +298,12 @@ class Moments:
         Returns
         -------
         Posterior
-
-        Raises
-        ------
-        ValueError
-            If the moments are empty, or an argument is out of range.
         """
-        options = _options.options(intercept=intercept, threads=threads, penalty=penalty)
         prior = _options.prior(noise_var, prior_var, prior_mean)
-        return self._fit(Posterior, _core.Moments.bayes, prior, options)
+        return self._fit(Posterior, _core.Moments.bayes, options, prior)
 
     @parameters_from(_estimators.additive)
-    def additive(
-        self, *, lams: Any = None, intercept: bool | None = None, threads: int | None = None
-    ) -> AdditiveFit:
+    def additive(self, *, lams: Any = None, **options: Unpack[ModelOptions]) -> AdditiveFit:
         """Fit smooth curves and random effects, with their λs chosen from the data.
 
         Parameters
@@ -380,16 +314,10 @@ class Moments:
         Returns
         -------
         AdditiveFit
-
-        Raises
-        ------
-        ValueError
-            If the moments are empty, or an argument is out of range.
         """
-        options = _options.options(intercept=intercept, threads=threads)
-        return self._fit(AdditiveFit, _core.Moments.additive, _options.fixed_lams(lams), options)
+        return self._fit(AdditiveFit, _core.Moments.additive, options, _options.fixed_lams(lams))
 
-    def _get(self, name: str, targets: bool = False) -> Any:
+    def _get(self, name: str, targets: bool = False) -> PerTarget:
         started = self._started
         values = getattr(self._kernel, name)()
         flat = targets and started is not None and started.context.flat
@@ -497,7 +425,8 @@ class Moments:
 
     def __repr__(self) -> str:
         precision = "extended" if self._kernel.extended() else "double"
-        return f"Moments({present(self._kernel.basis())!r}, precision={precision!r}, count={self.count:.10g})"
+        basis = present(self._kernel.basis())
+        return f"Moments({basis!r}, precision={precision!r}, count={self.count:.10g})"
 
 
 def _mixed_dimensions(flat: bool) -> str:

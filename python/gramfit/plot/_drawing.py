@@ -6,8 +6,8 @@ import numpy as np
 
 from .._basis.terms import Linear
 from .._input.arrays import Array, as_whole, is_sparse
-from .._input.call import separate
 from .._input.data import read
+from .._input.named import separate
 from .._results.fits import Fit
 
 _MOST_POINTS = 20_000

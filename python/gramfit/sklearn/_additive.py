@@ -65,7 +65,7 @@ class AdditiveRegressor(MultiOutputMixin, RegressorMixin, Adapter):
 
     @property
     def terms_(self) -> list[AdditiveTerm]:
-        return self._result.terms
+        return list(self._result.terms)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the posterior mean, and with ``return_std`` a new observation's deviation."""

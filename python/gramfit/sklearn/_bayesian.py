@@ -8,7 +8,6 @@ from sklearn.base import RegressorMixin
 from .. import _core
 from .._basis.basis import Basis
 from .._estimators.linear import estimate
-from .._input import options as _options
 from .._results.gaussian import Posterior
 from ._base import Adapter
 
@@ -101,8 +100,8 @@ class BayesianRidge(RegressorMixin, Adapter):
                     "it at its default, or fix a variance with gramfit.bayes"
                 )
         X, y = self._inputs(X, reset=True), self._targets(y, several=False)
-        prior = _options.prior(None, None, None, repeats=True)
-        fit = estimate(Posterior, _core.bayes, X, y, (prior,), **self._common(X, sample_weight))
+        prior = {"weights_repeat_rows": True}
+        fit = estimate(Posterior, _core.bayes, X, y, self._common(X, sample_weight), prior)
         self._adopt(fit, X)
         self.alpha_, self.lambda_ = (1 / v if v else np.inf for v in (fit.noise_var, fit.prior_var))
         self.scores_ = np.array([fit.log_evidence] if self.compute_score else [])

@@ -66,9 +66,7 @@ class _BaseElasticNetCV(BaseElasticNet):
         search = _options.search(grid if relative else grid * total, folds, True)
         ratios = as_floats(self.l1_ratio, "l1_ratio")
         fits = [
-            estimate(
-                _QuietFit, _core.lasso_cv, X, y, (search._replace(relative=relative), r), **common
-            )
+            estimate(_QuietFit, _core.lasso_cv, X, y, common, search | {"relative": relative}, r)
             for r in ratios
         ]
         # scikit-learn gives each fold the same say, whatever its size.

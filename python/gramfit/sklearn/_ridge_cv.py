@@ -130,7 +130,7 @@ class _BaseRidgeCV(Adapter):
         self, X: Any, y: Any, alphas: list[float], each: bool, common: dict[str, Any]
     ) -> Fit:
         search = _options.search(alphas, "loo" if self.cv is None else self.cv, each, by_r2=True)
-        fit = estimate(_QuietFit, _core.ridge_cv, X, y, (search,), **common)
+        fit = estimate(_QuietFit, _core.ridge_cv, X, y, common, search)
         errors = fit.scores.reshape(len(alphas), -1)
         least = errors.min(axis=0) if each else errors.mean(axis=1).min()
         # scikit-learn divides weighted errors by the number of rows, not by their weight.
@@ -164,7 +164,7 @@ class _BaseRidgeCV(Adapter):
         for batch in np.array_split(
             alphas, min(len(alphas), T.size * len(alphas) // _MOST_RESIDUALS + 1)
         ):
-            residuals = held_out_residuals(X, T, batch.tolist(), **common)
+            residuals = held_out_residuals(X, T, batch.tolist(), common)
             for alpha, errors in zip(batch, np.moveaxis(residuals, -1, 0), strict=True):
                 if absent.any():  # Such a row is held out of the ordinary fit already.
                     errors[absent] = (T - ridge(X, T, alpha, **common).predict(X))[absent]
