@@ -9,6 +9,7 @@ nav:
       - choosing.md
       - lasso.md
       - inference.md
+      - combining.md
       - many.md
       - streaming.md
       - cpp.md

@@ -61,3 +61,18 @@ BOOST_AUTO_TEST_CASE(two_factors_are_absorbed_and_added_to_predictions) {
   BOOST_TEST(fit.predict_with_effects(gramfit::view(data.x), factors)(5) == near(14, 1e-10));
   BOOST_TEST(fit.overall_test().statistic[0] == near(9 * fit.df_resid, 1e-10));
 }
+
+// The slope is Σx·t / (Σx² + λ), with Σx² = n and Σx·t = 3n once the effects are off.
+BOOST_AUTO_TEST_CASE(a_penalised_fit_absorbs_effects_and_no_such_fit_gives_bands) {
+  const Panel data;
+  const double n = 4.0 * Panel::kFirms;
+  const gramfit::Data x = gramfit::view(data.x);
+  const gramfit::Data t = gramfit::view(data.t);
+  const gramfit::Options options{
+      .inference = {.absorb = {gramfit::view(data.firm), gramfit::view(data.year)}}};
+  BOOST_TEST(gramfit::ridge(x, t, n, options).coef(0) == near(1.5));
+  BOOST_TEST(gramfit::lasso(x, t, n, 1.0, options).coef(0) == near(2));
+  check_refused("absorbed",
+                [&] { return gramfit::least_squares(x, t, options).predict_interval(x); });
+  check_refused("absorbed", [&] { return gramfit::bayes(x, t, {}, options).predict_std(x); });
+}

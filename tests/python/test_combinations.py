@@ -1,0 +1,212 @@
+"""Every estimator with every feature: each cell equals the dense reference, or is refused."""
+
+import itertools
+import re
+from types import SimpleNamespace
+
+import gramfit as gf
+import numpy as np
+import pandas as pd
+import pytest
+from gramfit import _core, reference
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+
+pytestmark = pytest.mark.filterwarnings("ignore::gramfit.RankWarning", "ignore:the best lam")
+
+N, LAM, NOISE_VAR = 90, 0.7, 0.5
+KNOTS = np.linspace(-1, 1, 4)
+X0 = gf.Linear().on("x")
+STORAGES = {
+    "dense": (X0 + gf.Polynomial(2).on("z"), lambda f: reference.polynomial(f.z, 2)),
+    "banded": (X0 + gf.BSpline(KNOTS, 2).on("z"), lambda f: reference.bspline(f.z, KNOTS, 2)),
+    "levels": (X0 + gf.Categorical().on("c"), lambda f: reference.categorical(f.c)),
+    "product": (
+        X0 + gf.Linear().on("z") * gf.Categorical().on("c"),
+        lambda f: reference.product(f.z, reference.categorical(f.c)),
+    ),
+    "sparse": (None, lambda f: f[["z", "c"]].to_numpy() * (f[["z"]].to_numpy() > 0)),
+}
+# Each estimator's own arguments, and the choices in the table of refusals that it stands for.
+ESTIMATORS = {
+    "least_squares": ({}, set()),
+    "ridge": ({"lam": LAM}, set()),
+    "ridge_cv gcv": ({"lams": [LAM, 9.0], "cv": "gcv"}, {"cv='gcv'"}),
+    "ridge_cv loo": ({"lams": [LAM, 9.0]}, {"cv='loo'"}),
+    "ridge_cv folds": ({"lams": [LAM, 9.0], "cv": 3}, {"cv by folds"}),
+    "lasso": ({"lam": LAM, "l1_ratio": 0.8}, set()),
+    "lasso_cv": ({"lams": [LAM, 9.0], "l1_ratio": 0.8}, {"cv by folds"}),
+    "lasso_cv loo": ({"cv": "loo"}, {"cv='loo'"}),
+    "bayes": ({"noise_var": NOISE_VAR, "prior_var": NOISE_VAR / LAM}, set()),
+    "additive": ({}, set()),
+    "rolling": ({"window": 60, "min_rows": 30, "lam": LAM}, set()),
+    "grouped": ({"by": np.arange(N) % 2, "lam": LAM}, set()),
+    "least_squares of Moments": ({}, {"Moments"}),
+    "ridge of Moments": ({"lam": LAM}, {"Moments"}),
+    "ridge_cv of Moments": ({"lams": [LAM, 9.0]}, {"Moments"}),
+    "lasso of Moments": ({"lam": LAM, "l1_ratio": 0.8}, {"Moments"}),
+    "bayes of Moments": ({"noise_var": NOISE_VAR, "prior_var": NOISE_VAR / LAM}, {"Moments"}),
+    "additive of Moments": ({}, {"Moments"}),
+}
+ERRORS = ["classical", "HC1", "HC3", "clustered", "Newey-West"]
+
+
+def draw(rng, storage, shrunk):
+    """The data of one cell, with or without weights, gaps and a second target."""
+    frame = pd.DataFrame({"x": rng.normal(size=N), "z": rng.uniform(-1, 1, N)})
+    for name, levels in {"c": 3, "r": 4, "f": 6, "g": 4, "cluster": 15}.items():
+        frame[name] = rng.permutation(N) % levels
+    basis, rest = STORAGES[storage]
+    Phi = np.column_stack([frame.x, rest(frame)])
+    own = np.zeros(Phi.shape[1])
+    if shrunk:
+        basis += gf.Categorical().on("r").shrunk()
+        Phi, own = np.hstack([Phi, reference.categorical(frame.r)]), np.append(own, np.ones(4))
+    T = Phi @ rng.normal(size=(Phi.shape[1], 2)) + rng.normal(size=(N, 2))
+    T += (frame.f + frame.g).to_numpy()[:, None] / 3
+    weighted, gaps, several = rng.random(3) < 0.5
+    w = rng.uniform(0.3, 3, N) * (np.arange(N) != 40) if weighted else np.ones(N)
+    X, y, kept = frame.copy(), T.copy() if several else T[:, 0].copy(), w > 0
+    if gaps:
+        y[[3, 50]], kept[[3, 50]] = np.nan, False
+        if basis:
+            X.loc[70, "x"], kept[70] = np.nan, False
+    rows = {"weights": w if weighted else None, "missing": "drop" if gaps else "raise"}
+    return SimpleNamespace(**locals() | {"X": X if basis else sparse.csr_array(Phi)})
+
+
+def options_of(data, factors, errors, penalty, bounded):
+    """Returns them with the choices that they stand for."""
+    m, options, choices = data.Phi.shape[1], {}, set()
+    if factors:
+        options["absorb"] = [data.frame[name].to_numpy() for name in factors]
+        choices |= {"absorb"} | ({"several absorbed factors"} if len(factors) > 1 else set())
+    if errors != "classical":
+        made = {"clustered": gf.Clustered(data.frame.cluster), "Newey-West": gf.NeweyWest(2)}
+        options["errors"] = made.get(errors, errors)
+        choices |= {"robust errors"} | ({"HC2 or HC3"} if errors == "HC3" else set())
+    if penalty:
+        coupled = np.eye(m) + gf.difference_penalty(m, 1)
+        options["penalty"] = coupled if penalty == "matrix" else np.linspace(0.5, 2, m)
+        choices.add("penalty")
+    if bounded:
+        options["bounds"] = (-0.3, 0.4)
+        choices.add("bounds")
+    return options, choices
+
+
+def run(name, data, arguments):
+    estimator = name.split()[0]
+    if "Moments" not in name:
+        return getattr(gf, estimator)(data.X, data.y, basis=data.basis, **data.rows, **arguments)
+    moments = gf.Moments(data.basis)
+    moments.update(data.X, data.y, **data.rows)
+    return getattr(moments, estimator)(**arguments)
+
+
+def expected_fit(Phi, dummies, t, w, P, l1, bounds):
+    """The fitted values, with the dummies free: the others are fitted to what those leave."""
+    root = np.sqrt(w)[:, None]
+    both, free = root * np.column_stack([Phi, t]), root * dummies
+    rest = both - free @ np.linalg.lstsq(free, both, rcond=1e-10)[0]
+    values, vectors = np.linalg.eigh(P)
+    A = np.vstack([rest[:, :-1], (vectors * np.sqrt(np.abs(values))).T])
+    b = np.append(rest[:, -1], 0 * values)
+    if l1:
+        coef = reference.lasso(A, b, l1, bounds=bounds or (None, None), intercept=False).coef
+    elif bounds:
+        coef = optimize.lsq_linear(A, b, bounds, method="bvls", tol=1e-15).x
+    else:
+        coef = np.linalg.lstsq(A, b, rcond=1e-10)[0]
+    return t - (rest[:, -1] - rest[:, :-1] @ coef) / root[:, 0], coef
+
+
+def expected_stderr(Z, t, w, S, errors, clusters, noise_var):
+    """Of the first coefficient."""
+    Z, t, n = np.sqrt(w)[:, None] * Z, np.sqrt(w) * t, len(t)
+    inverse = np.linalg.pinv(Z.T @ Z + S, 1e-11, hermitian=True)
+    coef, leverage = inverse @ Z.T @ t, np.einsum("nm,mk,nk->n", Z, inverse, Z)
+    residuals, df = t - Z @ coef, n - leverage.sum()
+    flat = np.linalg.matrix_rank(Z[:, np.diag(S) == 0])
+    noise_var = noise_var or (residuals @ residuals + coef @ S @ coef) / (n - flat)
+    if errors == "classical":
+        return np.sqrt(noise_var * inverse[0, 0])
+    groups, apart = len(set(clusters)), np.abs(np.subtract.outer(np.arange(n), np.arange(n)))
+    kernel = {
+        "HC1": np.eye(n) * n / df,
+        "HC3": np.diag((1 - leverage) ** -2.0),
+        "clustered": np.equal.outer(clusters, clusters) * (n - 1) / df * groups / (groups - 1),
+        "Newey-West": np.maximum(0, 1 - apart / 3) * n / df,
+    }[errors]
+    scores = Z @ inverse[0] * residuals
+    return np.sqrt(scores @ kernel @ scores + noise_var * inverse[0] @ S @ inverse[0])
+
+
+def check(name, fit, data, factors, errors, options):
+    estimator, m = name.split()[0], data.Phi.shape[1]
+    within = {"rolling": np.arange(N) >= N - 60, "grouped": np.arange(N) % 2 == 0}
+    rows = data.kept & within.get(estimator, True)
+    Phi, w, frame = data.Phi[rows], data.w[rows], data.frame[rows]
+    dummies = np.column_stack([w * 0 + 1, *(reference.categorical(frame[f]) for f in factors)])
+    shape = options.get("penalty", np.ones(m))
+    shape = {"least_squares": np.zeros(m), "additive": data.own}.get(estimator, shape)
+    shape = np.diag(shape) if shape.ndim == 1 else shape
+    if estimator in within:
+        one = -1 if estimator == "rolling" else 0
+        found = Phi @ fit.coef[one] + fit.intercept[one]
+    else:
+        X = frame if data.basis else sparse.csr_array(Phi)
+        found = fit.predict(X, absorb=[frame[f].to_numpy() for f in factors] or None)
+    for k, fitted in enumerate(found.reshape(len(Phi), -1).T):
+        t, lam = data.T[rows, k], np.ravel(fit.lam)[k] if "_cv" in name else LAM
+        share = 0.8 if "lasso" in name else 0
+        P = lam * (1 - share) * shape
+        expected = expected_fit(Phi, dummies, t, w, P, lam * share, options.get("bounds"))[0]
+        assert_allclose(fitted, expected, rtol=0, atol=1e-9)
+        if estimator in ("least_squares", "bayes", "additive") and "bounds" not in options:
+            Z, S = np.hstack([Phi, dummies]), np.pad(P, (0, dummies.shape[1]))
+            known = NOISE_VAR if estimator == "bayes" else None
+            expected = expected_stderr(Z, t, w, S, errors, frame.cluster.to_numpy(), known)
+            assert np.ravel(fit.stderr[0])[k] == pytest.approx(expected, rel=1e-8)
+        if name == "ridge_cv gcv":
+            Z, S = np.hstack([Phi, dummies[:, 1:]]), np.pad(shape, (0, dummies.shape[1] - 1))
+            scores = reference.ridge_cv(Z, t, [LAM, 9.0], cv="gcv", penalty=S, weights=w).scores
+            assert_allclose(fit.scores.reshape(2, -1)[:, k], scores, rtol=1e-8)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_each_cell_equals_the_dense_reference_or_is_in_the_table(name, storage):
+    rng = np.random.default_rng([list(ESTIMATORS).index(name), list(STORAGES).index(storage)])
+    arguments, own = ESTIMATORS[name]
+    shrunk = name.startswith("additive") and storage != "sparse"
+    cells = itertools.product(["", "f", "fg"], ERRORS, [None, "diagonal", "matrix"], [False, True])
+    data = draw(rng, storage, shrunk)
+    for factors, errors, penalty, bounded in cells:
+        options, choices = options_of(data, factors, errors, penalty, bounded)
+        choices |= own | {name.split()[0]}
+        given = arguments | options | ({"lams": [LAM]} if shrunk else {})
+        reasons = [why for a, b, why in _core.refusals() if choices & {*a} and choices & {*b}]
+        if reasons:
+            with pytest.raises(ValueError, match="|".join(map(re.escape, reasons))):
+                run(name, data, given)
+            continue
+        try:
+            check(name, run(name, data, given), data, factors, errors, options)
+        except Exception as error:
+            error.add_note(f"{factors=}, {errors=}, {penalty=}, {bounded=}, {data.rows=}")
+            raise
+        data = draw(rng, storage, shrunk)
+
+
+def test_the_manual_shows_the_table_of_refusals(root):
+    page = (root / "docs/combining.md").read_text().split("## What is refused")[1]
+    rows = [f"| {', '.join(a)} | {', '.join(b)} | {why} |" for a, b, why in _core.refusals()]
+    assert [line for line in page.splitlines() if line.startswith("| ")][1:] == rows
+
+
+def test_an_unknown_keyword_is_named():
+    with pytest.raises(TypeError, match="'wieghts'"):
+        gf.ridge([1, 2], [1, 2], wieghts=[1, 1])
+    with pytest.raises(TypeError, match="'precision'"):
+        gf.Moments().ridge(precision="extended")
