@@ -53,7 +53,7 @@ constexpr double kNoInformation = 1e-10;
 
 double theta_of(double lam) { return std::log1p(1 / lam); }
 
-struct Optimum {
+struct Peak {
   VecD theta;
   RemlPoint point;
   bool converged = false;
@@ -111,7 +111,7 @@ class RemlSearch {
   }
 
   // Negative curvature is turned into positive, which keeps the step downhill.
-  [[nodiscard]] VecD newton_step(const Optimum& from, const Indices& moving) const {
+  [[nodiscard]] VecD newton_step(const Peak& from, const Indices& moving) const {
     const Index n = std::ssize(moving);
     const VecD lams = lams_of(from.theta)(moving);
     const VecD rate = lams.array() + 1;  // −d(log λ)/dθ
@@ -134,9 +134,9 @@ class RemlSearch {
     return step * std::min(1.0, kLongestStep / step.cwiseAbs().maxCoeff());
   }
 
-  [[nodiscard]] Optimum descend(const VecD& start, Index held = -1,
+  [[nodiscard]] Peak descend(const VecD& start, Index held = -1,
                                 double tolerance = kFlatGradient) const {
-    Optimum at{start, criterion_(lams_of(start), true)};
+    Peak at{start, criterion_(lams_of(start), true)};
     for (int count = 0; count < kMostNewtonSteps && at.point.value < kInfinity; ++count) {
       const RemlPoint& point = at.point;
       Indices moving = open_;
@@ -154,7 +154,7 @@ class RemlSearch {
       at.converged = point.relative_error > kUselessError || std::ranges::all_of(moving, flat);
       if (at.converged) break;
       const VecD step = newton_step(at, moving);
-      Optimum next = at;
+      Peak next = at;
       bool better = false;
       for (int halvings = 0; halvings < kMostHalvings && !better; ++halvings) {
         for (Index i = 0; i < step.size(); ++i) {
@@ -171,11 +171,11 @@ class RemlSearch {
     return at;
   }
 
-  void consider(Optimum candidate) {
+  void consider(Peak candidate) {
     const double gain = best_.point.value - candidate.point.value;
     const double doubt = kSameEvidence + candidate.point.error +
                          (best_.point.value < kInfinity ? best_.point.error : 0.0);
-    const auto merit = [](const Optimum& each) {
+    const auto merit = [](const Peak& each) {
       return std::pair(each.converged, each.switched_off());
     };
     if (gain > doubt || (gain >= -doubt && merit(candidate) > merit(best_))) {
@@ -185,7 +185,7 @@ class RemlSearch {
   }
 
   void follow_up(const VecD& start, Index held = -1) {
-    const Optimum rough = descend(start, held, kRoughGradient);
+    const Peak rough = descend(start, held, kRoughGradient);
     const bool known = best_.converged &&
                        (rough.theta - best_.theta)(open_).cwiseAbs().maxCoeff() < kSamePlace &&
                        rough.point.value > best_.point.value;
@@ -267,7 +267,7 @@ class RemlSearch {
   Runtime& runtime_;
   Indices open_;
   VecD most_theta_;
-  Optimum best_;
+  Peak best_;
   bool improved_ = true;
 };
 
