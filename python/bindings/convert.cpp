@@ -116,6 +116,8 @@ Options to_options(py::handle settings) {
   read_into(settings, "threads", options.threads);
   read_into(settings, "penalty", options.penalty);
   read_into(settings, "lags", inference.lags);
+  read_into(settings, "time", inference.time);
+  read_into(settings, "by", inference.by);
   if (const py::handle given = PyDict_GetItemString(settings.ptr(), "precision"))
     options.precision =
         choice<Precision>(given, "precision", std::array{"auto", "double", "extended"});

@@ -35,12 +35,11 @@ py::array predict(const Fit& fit, py::handle x, int threads) {
 }
 
 template <class Owner>
-Interval predict_interval(const Owner& fit, py::handle x, double level, bool noise, int threads) {
-  return interruptible(
-      [&, data = to_data(x)](const Options& options) {
-        return fit.predict_interval(data, level, noise ? Band::observation : Band::curve, options);
-      },
-      threads);
+Interval predict_interval(const Owner& fit, double level, py::handle x, bool noise,
+                          py::handle settings) {
+  return released([&, data = to_data(x), options = to_options(settings)] {
+    return fit.predict_interval(data, level, noise ? Band::observation : Band::curve, options);
+  });
 }
 
 template <class Owner>
@@ -127,7 +126,6 @@ void bind_gaussian_fit(py::module_& module) {
       .def_readonly("noise_var", &GaussianFit::noise_var)
       .def_readonly("lags", &GaussianFit::lags)
       .def_readonly("cluster_counts", &GaussianFit::cluster_counts)
-      .def_readonly("unit_leverages", &GaussianFit::unit_leverages)
       .def_readonly("repaired", &GaussianFit::repaired)
       .def("errors", [](const GaussianFit& self) { return name_of(self.errors); })
       .def("cov", method(&GaussianFit::cov, Index()))
@@ -135,13 +133,14 @@ void bind_gaussian_fit(py::module_& module) {
       .def("intercept_standard_error", method(&GaussianFit::intercept_standard_error))
       .def("intercept_cov", method(&GaussianFit::intercept_cov))
       .def("effect_std", by_term(&GaussianFit::effect_std))
-      .def("predict_std", [](const GaussianFit& self, py::handle x, bool noise, int threads) {
-        return interruptible(
-            [&, data = to_data(x)](const Options& options) {
-              return self.predict_std(data, noise ? Band::observation : Band::curve, options);
-            },
-            threads);
-      });
+      .def("unknown_errors",
+           [](const GaussianFit& self) { return self.covariance && self.covariance->unknown; })
+      .def("predict_std",
+           [](const GaussianFit& self, py::handle x, bool noise, py::handle settings) {
+             return released([&, data = to_data(x), options = to_options(settings)] {
+               return self.predict_std(data, noise ? Band::observation : Band::curve, options);
+             });
+           });
 }
 
 void bind_least_squares_fit(py::module_& module) {

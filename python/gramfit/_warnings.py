@@ -163,13 +163,6 @@ def warn_of_worst(core: _core.ManyFits, which: Literal["", "rss_", "derived_"], 
 
 
 def warn_of_sandwich(core: _core.Fit) -> None:
-    if core.unit_leverages:
-        warn(
-            f"{core.unit_leverages} of the rows have leverage 1, so HC2 and HC3 are undefined for "
-            "them; they add nothing to the covariance, which understates the errors of the "
-            "coefficients that they decide. Drop those rows, or use HC1",
-            AccuracyWarning,
-        )
     if core.repaired:
         warn(
             "the two-way clustered covariance was not positive semi-definite, so its negative "

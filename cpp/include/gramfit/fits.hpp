@@ -59,6 +59,9 @@ struct AbsorbedFactor {
   std::vector<Level> levels;
   Matrix effects;      ///< Levels × K, with a weighted mean of 0 over the rows.
   Matrix effects_low;  ///< Not part of the interface: their low parts, where those matter.
+  /// Not part of the interface. Levels × factors: which set of linked levels each is in, beside
+  /// each other factor. Empty if all are in set 0.
+  Matrix components;
 };
 
 struct GRAMFIT_API Fit {
@@ -78,6 +81,7 @@ struct GRAMFIT_API Fit {
   /// The same, row-major, into N·K values of the caller's.
   void predict_into(const Data& x, std::span<double> out, const Options& options = {}) const;
   /// `predict`, and the effect of each row's level of each absorbed factor, which that leaves out.
+  /// It is NaN for levels that no chain of rows links.
   [[nodiscard]] Matrix predict_with_effects(const Data& x, const std::vector<Data>& factors,
                                             const Options& options = {}) const;
 
@@ -121,7 +125,8 @@ struct GRAMFIT_API LassoCVFit : LassoFit {
   bool at_edge = false;      ///< A better λ may lie beyond the caller's `lams`.
 };
 
-/// Whether a band is for the curve itself or for a new observation of weight 1.
+/// Whether a band is for the curve itself or for a new observation, whose weight is in
+/// Options::weights or else 1.
 enum class Band : std::uint8_t { curve, observation };
 
 /// A fit whose coefficients have a covariance. What is undefined is NaN. Least squares with bounds
@@ -133,6 +138,9 @@ struct GRAMFIT_API GaussianFit : Fit {
   std::vector<Index> cluster_counts;
   Index unit_leverages = 0;  ///< Rows of leverage 1, to which HC2 and HC3 gave no weight.
   bool repaired = false;  ///< A two-way covariance had negative eigenvalues, which were set to 0.
+  /// The degrees of freedom of Student's t in a posterior's bands. They are infinite if the noise
+  /// was given.
+  std::vector<double> df_bands;
 
   [[nodiscard]] Matrix cov(Index target = 0, const Options& options = {}) const;  ///< M × M
   [[nodiscard]] Matrix standard_error(const Options& options = {}) const;         ///< M × K
@@ -198,7 +206,8 @@ struct GRAMFIT_API LeastSquaresFit : GaussianFit {
   [[nodiscard]] FTest overall_test(const Options& options = {}) const;
   /// That a term can be left out, for each one that no product contains.
   [[nodiscard]] std::vector<TermTest> anova(const Options& options = {}) const;
-  /// For the rows that were fitted. Reads the options `weights` and `inference.absorb` too.
+  /// For the rows that were fitted. Reads the options `weights`, `inference.absorb`, and for their
+  /// gaps `inference.clusters`. Throws if those cannot be the fit's.
   [[nodiscard]] Diagnostics diagnostics(const Data& x, const Data& y,
                                         const Options& options = {}) const;
   [[nodiscard]] Matrix pvalues(const Options& options = {}) const;  ///< M × K, two-sided.

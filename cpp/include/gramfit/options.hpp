@@ -39,13 +39,16 @@ GRAMFIT_API std::optional<Errors> errors_named(const std::string& name);
 // The braces keep -Wmissing-field-initializers quiet at designated initializers.
 // NOLINTBEGIN(readability-redundant-member-init)
 
-/// For least_squares on rows. Each column is N × 1, and holds numbers or has a Dictionary.
+/// For an estimator on rows. Each column is N × 1, and holds numbers or has a Dictionary.
 struct Inference {
   Errors errors = Errors::classical;
   std::vector<Data> clusters{};  ///< One or two, for Errors::clustered.
   Index lags = 0;                ///< For Errors::newey_west.
   /// Categories whose effects are fitted, but get no place among the coefficients.
   std::vector<Data> absorb{};
+  /// For Errors::newey_west. Lags then count the distinct times, and not the rows.
+  std::optional<Data> time{};
+  std::optional<Data> by{};  ///< For the same: each row's series. Lags stay within one.
 };
 
 /// Limits on the coefficients. Each side has one value for all of them, M values, or none. An

@@ -58,6 +58,12 @@ struct Bread {
   RowFunctions whitening;
 };
 
+/// What robust errors cannot estimate, since the residuals do not show it.
+struct UnknownErrors {
+  Matrix marks;  // (M + 1) × K: 1 for such a coefficient, and in the last row such an intercept.
+  RowFunctions along;  // Whitened directions. A row with a part along one has no band.
+};
+
 /// Target k has the covariance root·diag(deviation[:, k])²·rootᵀ, and what the optional parts add.
 struct Covariance {
   Matrix root;         // M × r; or r columns for each target in turn. With a RowSpan it has c rows.
@@ -76,6 +82,7 @@ struct Covariance {
   std::optional<RowSpan> span;
   std::optional<LevelVariance> levels;
   std::optional<Bread> bread;
+  std::optional<UnknownErrors> unknown;
 };
 
 }  // namespace gramfit::detail

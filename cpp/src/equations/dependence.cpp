@@ -52,6 +52,15 @@ Dependence explain(const Problem& problem, const MatDd& null, const Scaling& sca
     if (parts) v = times(parts->matrix, v.cast<Dd>()).cast<double>();
     for (Index j = 0; j < m; ++j) named[j] = named[j] || v[j] != 0;
   }
+  // The one column that an implied null vector gave up is as open as all the others in it.
+  for (const auto& vector : problem.implied_null.colwise()) {
+    Indices rest;
+    for (Index j = 0; j < m; ++j) {
+      if (vector[j] != 0 && !named[j]) rest.push_back(j);
+    }
+    if (rest.size() == 1 && (vector.array() != 0).count() > 1 && problem.absorbed.spread.size() > 0)
+      named[rest[0]] = true;
+  }
   for (Index j = 0; j < m; ++j) {
     if (named[j]) result.columns.push_back(j);
   }

@@ -57,11 +57,23 @@ struct Solution {
   void note_terms(double size, double spread) {
     if (spread > 0 && kUnitRoundoff * size > kRoundingTolerance * spread) needs_low_parts = true;
   }
+  /// For robust errors in double-double.
+  void keep_low_parts() {
+    needs_low_parts = true;
+    if (covariance) covariance->needs_low_parts = true;
+  }
   /// Takes another value of the mean, such as that of sums in another precision.
   void recentre(const VecDd& mean);
   /// Adds more features that depend on each other, in rising order.
   void add_dependent(const Indices& columns);
 };
+
+/// The degrees of freedom of a band, from the rows less the effective parameters, and the rows less
+/// those with flat priors. Where the first is near 0, the band rests on the prior's variance
+/// instead, for which there is no lack of rows.
+inline double posterior_df(double residual, double unpenalised) {
+  return std::max(residual, unpenalised / 2);
+}
 
 /// Writes row l of a path, from coefficients in these coordinates and their predictions at `mean`.
 void set_path_row(const Coordinates& coordinates, const MatDd& coef, const VecDd& mean_response,

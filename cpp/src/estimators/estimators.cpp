@@ -33,13 +33,12 @@ LeastSquaresFit fit_least_squares(const Given& given, const Options& options) {
   const Penalty penalty = Penalty::none(options.bounds, sample.m());
   return model.fit([&] {
     Solution solution = solve(sample, penalty, std::vector(sample.k(), 0.0), Wanted::covariance);
-    LeastSquaresFit fit = least_squares_of(solution);
+    if (model.robust() && sample.precision == Precision::extended) solution.keep_low_parts();
+    LeastSquaresFit fit = least_squares_of(solution, sample.factors());
     if (model.robust()) {
-      model.set_robust_errors({fit.count,
-                               VecD::Constant(sample.k(), fit.count - fit.df_resid),
-                               has_small_residuals(fit.r2),
-                               {}},
-                              fit);
+      model.set_robust_errors(
+          {fit.count, VecD::Constant(sample.k(), fit.df_resid), solution.moments.target_spread, {}},
+          fit);
     }
     count_effects_in_r2(sample, fit);
     return fit;
@@ -151,6 +150,7 @@ Posterior fit_bayes(const Given& given, const Prior& prior, const Options& optio
     fit.prior_var = std::move(chosen.prior_var);
     fit.lam = std::move(chosen.lam);
     fit.log_evidence = std::move(chosen.log_evidence);
+    fit.df_bands = std::move(chosen.df_bands);
     return fit;
   });
 }
@@ -158,10 +158,17 @@ Posterior fit_bayes(const Given& given, const Prior& prior, const Options& optio
 AdditiveFit fit_additive(const Given& given, const Lams& lams, const Options& options) {
   Model model(kAdditive, given, options);
   return model.fit([&] {
-    std::vector<MatD> shrinkage;
+    Shrinkage shrinkage;
     AdditiveFit fit = fit_mixed(model.sample(), lams, model.robust() ? &shrinkage : nullptr);
-    if (model.robust())
-      model.set_robust_errors({fit.count, map(fit.edf), false, std::move(shrinkage)}, fit);
+    const VecD df_resid = fit.count - map(fit.edf).array();
+    if (const Factors* factors = model.sample().factors())
+      fit.count -= static_cast<double>(factors->singletons);
+    if (!model.robust()) return fit;
+    model.set_robust_errors(
+        {fit.count, df_resid, shrinkage.total_norm, std::move(shrinkage.of_target)}, fit);
+    for (const Index clusters : fit.cluster_counts) {
+      for (double& df : fit.df_bands) df = std::min(df, static_cast<double>(clusters - 1));
+    }
     return fit;
   });
 }

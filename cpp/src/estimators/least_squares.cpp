@@ -8,15 +8,18 @@ namespace gramfit::detail {
 
 // They are those of the sums divided by the decay ratio, which stand for n rows. Norms, not their
 // squares, stay in range at any magnitude.
-LeastSquaresFit least_squares_of(Solution& solution) {
+LeastSquaresFit least_squares_of(Solution& solution, const Factors* factors) {
   LeastSquaresFit fit;
   present(solution, fit);
   const FirstMoments& moments = solution.moments;
   const VecD& total = solution.total_norm;
-  const double n = moments.effective_count();
-  const double parameters =
-      static_cast<double>(fit.report.rank + (solution.intercept ? 1 : 0)) + moments.absorbed;
-  fit.count = moments.count;
+  const double alone = factors != nullptr ? static_cast<double>(factors->singletons) : 0.0;
+  const double log_weight =
+      moments.log_weight - (factors != nullptr ? factors->singleton_log_weight : 0.0);
+  const double n = moments.effective_count() - alone;
+  const double parameters = static_cast<double>(fit.report.rank + (solution.intercept ? 1 : 0)) +
+                            moments.absorbed - alone;
+  fit.count = moments.count - alone;
   fit.df_resid = solution.residual_df();
   fit.absorbed_df = moments.absorbed;
   fit.constant = std::move(solution.constant);
@@ -24,10 +27,9 @@ LeastSquaresFit least_squares_of(Solution& solution) {
     const double residual = solution.residual_norm[k] / std::sqrt(moments.decay_ratio);
     const double noise = fit.df_resid > 0 ? residual / std::sqrt(fit.df_resid) : kNaN;
     fit.noise_var.push_back(noise * noise);
-    fit.noise_var_ml.push_back(fit.rss[k] / moments.count);
+    fit.noise_var_ml.push_back(fit.rss[k] / fit.count);
     fit.r2.push_back(total[k] > 0 ? 1 - std::pow(solution.residual_norm[k] / total[k], 2) : kNaN);
-    const double log_likelihood = moments.log_weight / moments.decay_ratio / 2 -
-                                  n * std::log(residual) -
+    const double log_likelihood = log_weight / moments.decay_ratio / 2 - n * std::log(residual) -
                                   n / 2 * (std::log(2 * std::numbers::pi / n) + 1);
     fit.log_likelihood.push_back(log_likelihood);
     fit.aic.push_back(2 * parameters - 2 * log_likelihood);

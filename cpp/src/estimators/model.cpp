@@ -13,6 +13,8 @@ void check_errors(const Inference& inference) {
   if (inference.lags < 0 || (inference.lags > 0 && inference.errors != Errors::newey_west))
     refuse("lags is ", inference.lags,
            "; it must not be negative, and is for Newey-West errors only");
+  if ((inference.time || inference.by) && inference.errors != Errors::newey_west)
+    refuse("time and by are for Newey-West errors only; leave them out");
 }
 
 }  // namespace
@@ -35,9 +37,13 @@ Model::Model(Choices choices, const Given& given, const Options& options)
 
 void Model::read_rows(const Data& x, const Data& y) {
   absorbed_ = key_columns(options_.inference.absorb, "absorb", x);
-  clusters_ = key_columns(options_.inference.clusters, "the clusters", x);
+  const Inference& inference = options_.inference;
+  keys_.clusters = key_columns(inference.clusters, "the clusters", x);
   Watch watch{std::nullopt, absorbed_};
-  watch.keys.insert(watch.keys.end(), clusters_.begin(), clusters_.end());
+  watch.keys.insert(watch.keys.end(), keys_.clusters.begin(), keys_.clusters.end());
+  if (inference.time)
+    watch.keys.push_back(keys_.time.emplace(key_column(*inference.time, "time", x)));
+  if (inference.by) watch.keys.push_back(keys_.by.emplace(key_column(*inference.by, "by", x)));
   frame_.emplace(x, &y, options_.basis, options_, runtime_, watch).require_rows();
   const Design& rows = rows_.emplace(frame_->design(runtime_));
   if (!absorbed_.empty()) factors_.emplace(absorbed_, rows.weights(), runtime_);

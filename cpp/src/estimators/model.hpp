@@ -26,14 +26,14 @@ class Model {
   Model(Choices choices, const Given& given, const Options& options);
 
   /// Calls the recipe, which returns a fit of sample(). It is called again, in double-double, if
-  /// the absorbed effects turn out to need that.
+  /// the absorbed effects or the robust errors turn out to need that.
   template <class Recipe>
   auto fit(Recipe recipe) {
     std::invoke_result_t<Recipe> result;
     Ladder::of(sample().precision).climb([&](Step step) {
       if (step.extended()) sample().precision = Precision::extended;
       result = recipe();
-      return add_effects(result) || step.last;
+      return (add_effects(result) && errors_precise_) || step.last;
     });
     finish(result);
     return result;
@@ -45,7 +45,7 @@ class Model {
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] bool robust() const { return options_.inference.errors != Errors::classical; }
   void set_robust_errors(const Fitted& fitted, GaussianFit& fit) {
-    set_robust_covariance(sample(), options_.inference, clusters_, fitted, fit);
+    errors_precise_ = set_robust_covariance(sample(), options_.inference, keys_, fitted, fit);
   }
 
  private:
@@ -58,7 +58,8 @@ class Model {
   const Moments::Impl* moments_;
   Runtime runtime_;
   std::vector<Source> absorbed_;
-  std::vector<Source> clusters_;
+  ErrorKeys keys_;
+  bool errors_precise_ = true;
   std::optional<ModelFrame> frame_;
   std::optional<Design> rows_;
   std::optional<Factors> factors_;

@@ -242,7 +242,6 @@ std::vector<AbsorbedFactor> Absorbed::effects_for(const MatDd& coef) const {
   const Index k = coef.cols();
   std::vector<AbsorbedFactor> all(high_.size());
   for (std::size_t f = 0; f < all.size(); ++f) {
-    all[f].levels = factors_.levels(f);
     if (!refined()) {
       all[f].effects =
           to_matrix(high_[f].rightCols(k) -
@@ -254,7 +253,7 @@ std::vector<AbsorbedFactor> Absorbed::effects_for(const MatDd& coef) const {
     all[f].effects = to_matrix(effects.cast<double>());
     all[f].effects_low = to_matrix(low_parts(effects));
   }
-  return all;
+  return factors_.complete(std::move(all));
 }
 
 }  // namespace gramfit::detail

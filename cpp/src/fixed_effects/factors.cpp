@@ -6,35 +6,45 @@ namespace gramfit::detail {
 namespace {
 
 // The sets of levels that the rows of two factors link.
-Index components(const Codes& a, const Codes& b) {
-  std::vector<std::int32_t> parent(a.count() + b.count());
-  std::iota(parent.begin(), parent.end(), 0);
-  const auto root = [&](std::int32_t node) {
-    while (parent[node] != node) node = parent[node] = parent[parent[node]];
-    return node;
-  };
-  Index count = std::ssize(parent);
-  for (std::size_t row = 0; row < a.of_row.size() && count > 1; ++row) {
-    if (a.of_row[row] < 0) continue;
-    const std::int32_t here = root(a.of_row[row]);
-    const std::int32_t there = root(static_cast<std::int32_t>(a.count()) + b.of_row[row]);
-    parent[std::max(here, there)] = std::min(here, there);
-    count -= here != there ? 1 : 0;
+struct Components {
+  Components(const Codes& a, const Codes& b) : parent(a.count() + b.count()) {
+    std::iota(parent.begin(), parent.end(), 0);
+    count = std::ssize(parent);
+    for (std::size_t row = 0; row < a.of_row.size() && count > 1; ++row) {
+      if (a.of_row[row] < 0) continue;
+      const std::int32_t here = root(a.of_row[row]);
+      const std::int32_t there = root(a.count() + b.of_row[row]);
+      parent[std::max(here, there)] = std::min(here, there);
+      count -= here != there ? 1 : 0;
+    }
   }
-  return count;
-}
+
+  std::int32_t root(Index node) {
+    while (parent[node] != node) node = parent[node] = parent[parent[node]];
+    return static_cast<std::int32_t>(node);
+  }
+
+  std::vector<std::int32_t> parent;  // The levels of the first, and then those of the second.
+  Index count;
+};
 
 // A factor repeats as many effects of an earlier one as the two have components. For more than two
 // that may miss some, which errs on the side of fewer degrees of freedom.
-double independent_effects(const std::vector<const Codes*>& factors) {
+template <class Linked>
+double independent_effects(const std::vector<const Codes*>& factors, Linked components) {
   Index count = 0;
   for (std::size_t f = 0; f < factors.size(); ++f) {
     Index repeated = 1;
     for (std::size_t earlier = 0; earlier < f; ++earlier)
-      repeated = std::max(repeated, components(*factors[earlier], *factors[f]));
+      repeated = std::max(repeated, components(factors[earlier], factors[f]));
     count += factors[f]->count() - repeated;
   }
   return static_cast<double>(count);
+}
+
+double independent_effects(const std::vector<const Codes*>& factors) {
+  return independent_effects(
+      factors, [](const Codes* a, const Codes* b) { return Components(*a, *b).count; });
 }
 
 // Whether each level of the first lies within one of the second.
@@ -46,32 +56,143 @@ bool is_nested(const Codes& inner, const Codes& outer) {
   return true;
 }
 
+std::vector<const Codes*> pointers_to(const std::vector<Codes>& all) {
+  std::vector<const Codes*> each;
+  each.reserve(all.size());
+  for (const Codes& codes : all) each.push_back(&codes);
+  return each;
+}
+
+template <class Keeps>
+Codes kept_rows(Codes codes, Keeps keeps) {
+  std::vector<std::int32_t> renumbered(codes.count(), -1);
+  codes.first_rows.clear();
+  for (Index row = 0; row < std::ssize(codes.of_row); ++row) {
+    std::int32_t& code = codes.of_row[row];
+    if (code >= 0 && keeps(row) && renumbered[code] < 0) {
+      renumbered[code] = static_cast<std::int32_t>(codes.count());
+      codes.first_rows.push_back(row);
+    }
+    code = code >= 0 && keeps(row) ? renumbered[code] : -1;
+  }
+  return codes;
+}
+
 }  // namespace
 
 Factors::Factors(const std::vector<Source>& keys, const std::optional<Source>& weights,
                  Runtime& runtime)
-    : keys_(keys) {
-  codes.reserve(keys.size());
-  std::vector<const Codes*> all;
-  all.reserve(keys.size());
-  for (const Source& key : keys) all.push_back(&codes.emplace_back(key, weights, runtime));
-  df = independent_effects(all);
-}
-
-double Factors::nested_df(const std::vector<Codes>& clusters) const {
-  std::vector<const Codes*> nested;
-  for (const Codes& factor : codes) {
-    if (std::ranges::any_of(clusters, [&](const Codes& each) { return is_nested(factor, each); }))
-      nested.push_back(&factor);
+    : keys_(keys), components_(keys.size()) {
+  const Index count = std::ssize(keys);
+  std::vector<Codes> all;
+  all.reserve(count);
+  for (const Source& key : keys) all.emplace_back(key, weights, runtime);
+  Eigen::Matrix<Index, Eigen::Dynamic, Eigen::Dynamic> linked(count, count);
+  std::vector<bool> redundant(count);
+  for (Index f = 0; f < count; ++f) {
+    for (Index g = 0; g < f; ++g) {
+      Components pair(all[g], all[f]);
+      linked(f, g) = linked(g, f) = pair.count;
+      // If each level of one factor is a component, the other is nested in it.
+      if (pair.count == all[f].count() || pair.count == all[g].count())
+        redundant[pair.count == all[f].count() ? f : g] = true;
+      for (Index node = 0; node < std::ssize(pair.parent) && pair.count > 1; ++node) {
+        const bool first = node < all[g].count();
+        Matrix& own = components_[first ? g : f];
+        if (own.size() == 0) own = Matrix(all[first ? g : f].count(), count);
+        own(first ? node : node - all[g].count(), first ? f : g) = pair.root(node);
+      }
+    }
   }
-  return independent_effects(nested);
+  codes.reserve(count);
+  set_aside_.reserve(count);
+  for (Index f = 0; f < count; ++f)
+    given_.push_back(&(redundant[f] ? set_aside_ : codes).emplace_back(std::move(all[f])));
+  find_singletons(weights);
+  if (singletons > 0) {
+    df = static_cast<double>(singletons) +
+         (counted_[0].count() > 0 ? independent_effects(pointers_to(counted_)) : -1.0);
+    return;
+  }
+  const auto place = [&](const Codes* own) {
+    return std::ranges::find(given_, own) - given_.begin();
+  };
+  df = independent_effects(pointers_to(codes), [&](const Codes* a, const Codes* b) {
+    return linked(place(a), place(b));
+  });
 }
 
-std::vector<Level> Factors::levels(std::size_t factor) const {
-  std::vector<Level> all;
-  all.reserve(codes[factor].count());
-  for (const Index row : codes[factor].first_rows)
-    all.push_back(level_of(keys_[factor], 0, keys_[factor].at(row, 0)));
+// Each level keeps the number of its rows and their exclusive or, which is the last row's own.
+void Factors::find_singletons(const std::optional<Source>& weights) {
+  std::vector<std::vector<std::int32_t>> sizes;
+  Indices waiting;
+  for (const Codes& factor : codes) {
+    std::vector<std::int32_t>& size = sizes.emplace_back(factor.count());
+    for (const std::int32_t code : factor.of_row) {
+      if (code >= 0) ++size[code];
+    }
+    for (Index level = 0; level < factor.count(); ++level) {
+      if (size[level] == 1) waiting.push_back(factor.first_rows[level]);
+    }
+  }
+  if (waiting.empty()) return;
+  const Index rows = std::ssize(codes[0].of_row);
+  std::vector<Indices> members;
+  for (const Codes& factor : codes) {
+    Indices& own = members.emplace_back(factor.count());
+    for (Index row = 0; row < rows; ++row) {
+      if (factor.of_row[row] >= 0) own[factor.of_row[row]] ^= row;
+    }
+  }
+  std::vector<bool> alone(rows);
+  while (!waiting.empty()) {
+    const Index row = waiting.back();
+    waiting.pop_back();
+    if (alone[row]) continue;
+    alone[row] = true;
+    ++singletons;
+    if (weights) singleton_log_weight += std::log(weights->at(row, 0).hi);
+    for (std::size_t f = 0; f < codes.size(); ++f) {
+      const std::int32_t level = codes[f].of_row[row];
+      members[f][level] ^= row;
+      if (--sizes[f][level] == 1) waiting.push_back(members[f][level]);
+    }
+  }
+  for (const Codes& factor : codes)
+    counted_.push_back(kept_rows(factor, [&](Index row) { return !alone[row]; }));
+}
+
+Codes Factors::without_singletons(const Codes& all) const {
+  return kept_rows(all, [&](Index row) { return counts(row); });
+}
+
+std::optional<double> Factors::nested_df(const std::vector<Codes>& clusters) const {
+  std::vector<Codes> coarse;
+  coarse.reserve(set_aside_.size());
+  for (const Codes& factor : set_aside_) coarse.push_back(without_singletons(factor));
+  std::vector<const Codes*> nested = pointers_to(singletons > 0 ? counted_ : codes);
+  for (const Codes& factor : coarse) nested.push_back(&factor);
+  std::erase_if(nested, [&](const Codes* factor) {
+    return std::ranges::none_of(clusters,
+                                [&](const Codes& each) { return is_nested(*factor, each); });
+  });
+  return nested.empty() ? std::nullopt : std::optional(independent_effects(nested));
+}
+
+std::vector<AbsorbedFactor> Factors::complete(std::vector<AbsorbedFactor> solved) const {
+  const Index targets = solved[0].effects.cols();
+  std::vector<AbsorbedFactor> all(given_.size());
+  for (std::size_t f = 0, next = 0; f < all.size(); ++f) {
+    if (next < codes.size() && given_[f] == &codes[next]) {
+      all[f] = std::move(solved[next++]);
+    } else {
+      all[f].effects = Matrix(given_[f]->count(), targets);
+    }
+    all[f].components = components_[f];
+    all[f].levels.reserve(given_[f]->count());
+    for (const Index row : given_[f]->first_rows)
+      all[f].levels.push_back(level_of(keys_[f], 0, keys_[f].at(row, 0)));
+  }
   return all;
 }
 

@@ -17,8 +17,9 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
   const std::vector<Source> factors = absorbed_keys(*this, options.inference.absorb, x);
   const Options reading{.weights = options.weights,
                         .missing = predictor.drops_missing ? Missing::drop : Missing::raise};
-  const ModelFrame frame(x, &y, basis(), reading, runtime, {std::nullopt, factors},
-                         &names_of(predictor.layout));
+  Watch watch{std::nullopt, key_columns(options.inference.clusters, "the clusters", x)};
+  watch.keys.insert(watch.keys.end(), factors.begin(), factors.end());
+  const ModelFrame frame(x, &y, basis(), reading, runtime, watch, &names_of(predictor.layout));
   frame.require_rows();
   Design design = frame.design(design_for(*this, x).features());
   if (design.k() != coef.cols())
@@ -33,6 +34,8 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
   const Matrix blank(design.all().count, design.k(), kNaN);
   Diagnostics result{blank, blank, blank};
   const double parameters = static_cast<double>(whitened.width()) + absorbed_df;
+  double present = 0;
+  double trace = 0;
   Block plain;
   WhitenedRows::Scratch scratch;
   Pass::in_order(design, design.all(), runtime).run([&](const Visit& at) {
@@ -40,20 +43,28 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
     Block& block = at.block;
     design.pack_valid(rows, false, plain);
     const WhitenedRows::Values values = whitened(rows, block, scratch);
-    const VecD leverages = whitened.leverages(rows, block, values);
+    const MatD leverages = whitened.leverages(rows, block, values, scratch);
     for (Index i = 0; i < rows.count; ++i) {
-      for (Index t = 0; t < design.k() && block.root_weights().hi[i] > 0; ++t) {
-        const double h = result.leverage(rows[i], t) =
-            leverages[i] > kUnitLeverage ? 1.0 : leverages[i];
-        if (h == 1) continue;
-        const double standard = columns(values.residuals, t).hi[i] * whitened.unit[t] /
-                                std::sqrt(noise_var[t] * (1 - h));
+      if (block.root_weights().hi[i] == 0) continue;
+      present += 1;
+      trace += leverages(i, 0);
+      for (Index t = 0; t < design.k(); ++t) {
+        const double h = result.leverage(rows[i], t) = leverages(i, 0);
+        const double rest = leverages(i, 1);
+        if (rest == 0) continue;
+        const double standard =
+            columns(values.residuals, t).hi[i] * whitened.unit[t] / std::sqrt(noise_var[t] * rest);
         result.studentized(rows[i], t) =
             standard * std::sqrt((df_resid - 1) / (df_resid - standard * standard));
-        result.cooks_distance(rows[i], t) = standard * standard * h / (1 - h) / parameters;
+        result.cooks_distance(rows[i], t) = standard * standard * h / rest / parameters;
       }
     }
   });
+  // The leverages of all the rows that were fitted, at their weights, add up to the parameters.
+  if (present >= count && !(std::abs(trace - parameters) <= 1e-6 * parameters))
+    refuse(
+        "these ", present, " rows and their weights are not those of the fit, which has ", count,
+        "; pass the same weights, and give rows that were dropped for their cluster a weight of 0");
   return result;
 }
 

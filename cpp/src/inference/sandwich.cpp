@@ -5,6 +5,8 @@
 #include "algebra/eigenvalues.hpp"
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
+#include "equations/tolerances.hpp"
+#include "inference/confined.hpp"
 #include "inference/scores.hpp"
 #include "results/covariance.hpp"
 
@@ -13,6 +15,14 @@ namespace {
 
 // An eigenvalue is negative, and not a rounding error, below this part of the largest.
 constexpr double kClearlyNegative = -1e-10;
+// Below these parts of its classical value, a variance is 0: in double, and in double-double.
+constexpr double kNoVariance = 1e-20;
+constexpr double kNoExtendedVariance = 1e-26;
+// The part of the largest eigenvalue that the rounding of a meat in double may hide.
+constexpr double kMeatRounding = 1e-13;
+// The cosine above which a coefficient has a part along a direction.
+constexpr double kLeastCosine = 1e-6;
+constexpr double kSandwichTolerance = 10 * kPredictionTolerance;
 
 // The correction for small samples, as fixest makes it.
 double correction(const GaussianFit& fit, double count, double parameters) {
@@ -40,14 +50,6 @@ MatD repaired_root(const MatD& meat, const MatD& to_raw, Runtime& runtime) {
   return positive_root(eigenpairs(product(root, root.transpose(), runtime), runtime));
 }
 
-Meat meat_of(const WhitenedRows& rows, const Design& design, const std::vector<Codes>& clusters,
-             GaussianFit& fit, Runtime& runtime) {
-  if (fit.errors == Errors::clustered) return clustered_meat(rows, design, clusters, runtime);
-  if (fit.errors == Errors::newey_west) return serial_meat(rows, design, fit.lags, runtime);
-  const int power = fit.errors == Errors::hc2 ? 1 : fit.errors == Errors::hc3 ? 2 : 0;
-  return independent_meat(rows, design, power, fit.unit_leverages, runtime);
-}
-
 // The coefficients, and below them the intercept, from one target's whitened coordinates.
 MatD whitened_to_raw(const GaussianFit& fit, const CovarianceRoot& classical, Index target) {
   const Covariance& stored = fit.covariance.value();
@@ -68,98 +70,273 @@ MatD whitened_to_raw(const GaussianFit& fit, const CovarianceRoot& classical, In
   return to_raw;
 }
 
-std::vector<Codes> code_clusters(const std::vector<Source>& clusters, const Design& design,
-                                 GaussianFit& fit, Runtime& runtime) {
-  std::vector<Codes> codes;
-  codes.reserve(clusters.size());
-  for (const Source& each : clusters) {
-    fit.cluster_counts.push_back(codes.emplace_back(each, design.weights(), runtime).count());
-    if (codes.back().count() < 2)
-      refuse(
-          "the rows fitted make only 1 cluster; clustered errors need at least 2, so give finer "
-          "ones, or use HC1");
-  }
-  return codes;
-}
-
 RowFunctions as_functions(const MatDd& values, bool extended) {
   return {to_matrix(values.cast<double>()), extended ? to_matrix(low_parts(values)) : Matrix()};
 }
 
+class Sandwich {
+ public:
+  Sandwich(Sample& sample, const ErrorKeys& keys, const Fitted& fitted, GaussianFit& fit)
+      : runtime_(sample.runtime),
+        sample_(sample),
+        fitted_(fitted),
+        fit_(fit),
+        design_(*sample.rows(sample.features().about(fit.predictor.layout.origin))),
+        classical_(fit, runtime_),
+        series_(keys.time, keys.by, design_, fit.lags, runtime_),
+        careful_(sample.precision == Precision::extended),
+        m_(design_.m()),
+        width_(classical_.width() + (fit.predictor.has_intercept ? 1 : 0)),
+        raw_(m_ + 1, width_ * design_.k()),
+        along_(m_ + 1, width_ * design_.k()),
+        deviation_(width_, design_.k()),
+        unknown_(m_ + 1, design_.k()) {
+    code_clusters(keys.clusters);
+    if (sample.factors() != nullptr) nested_ = sample.factors()->nested_df(clusters_);
+    judged_ = clusters_.size() == 2 && sample.factors() != nullptr ? width_ - 1 : width_;
+  }
+
+  bool run() {
+    if (width_ == 0) return true;
+    // Targets that share their coordinates share a pass.
+    const Index together = fitted_.shrinkage.empty() && !careful_ ? design_.k() : 1;
+    for (Index first = 0; first < design_.k(); first += together) add_targets(first, together);
+    Covariance& stored = fit_.covariance.value();
+    stored.bread = std::move(bread_);
+    stored.span.reset();
+    stored.root = to_matrix(raw_.topRows(m_));
+    stored.deviation = std::move(deviation_);
+    stored.along_root = as_functions(along_, extended_);
+    stored.intercept_along_root = to_vector(raw_.row(m_).transpose());
+    stored.whitened = width_;
+    // The mean of effects that are nested in the clusters has a score of 0 in each of them.
+    stored.intercept_defined = stored.intercept_defined && judged_ == width_ && !nested_;
+    if (!map(unknown_).isZero(0)) stored.unknown = {std::move(unknown_), std::move(confined_)};
+    fit_.report.derived_error = std::max(fit_.report.derived_error, std::min(1.0, error_));
+    return error_ <= kSandwichTolerance && !in_doubt_;
+  }
+
+ private:
+  // The coordinates in which a meat is taken.
+  struct Frame {
+    MatDd functions;
+    MatDd to_raw;
+    VecD lengths;  // Of the rows of `to_raw` in whitened coordinates.
+    MatD shrinkage;
+    double size = 0;  // A bound on the eigenvalues of the meat in those, if this frame is another.
+  };
+
+  void code_clusters(const std::vector<Source>& keys) {
+    const Factors* factors = sample_.factors();
+    clusters_.reserve(keys.size());
+    for (const Source& each : keys) {
+      Codes& codes = clusters_.emplace_back(each, design_.weights(), runtime_);
+      if (factors != nullptr && factors->singletons > 0) codes = factors->without_singletons(codes);
+      fit_.cluster_counts.push_back(codes.count());
+      if (codes.count() < 2)
+        refuse("the rows fitted make only ", codes.count(),
+               " cluster; clustered errors need at least 2, so give finer ones, or use HC1");
+    }
+  }
+
+  [[nodiscard]] Meat meat_of(const WhitenedRows& rows, const Design& own) const {
+    if (fit_.errors == Errors::clustered) return clustered_meat(rows, own, clusters_, runtime_);
+    if (fit_.errors == Errors::newey_west)
+      return serial_meat(rows, own, series_, fit_.lags, runtime_);
+    const int power = fit_.errors == Errors::hc2 ? 1 : fit_.errors == Errors::hc3 ? 2 : 0;
+    return independent_meat(rows, own, power, runtime_);
+  }
+
+  [[nodiscard]] Frame whitened_frame(const WhitenedRows& rows, Index target) const {
+    Frame frame{rows.functions, whitened_to_raw(fit_, classical_, target).cast<Dd>(), VecD(m_ + 1),
+                MatD::Zero(width_, width_)};
+    if (careful_ && design_.features().raw()) {
+      frame.to_raw = rows.functions;
+      frame.to_raw.row(m_) -= product(MatDd(map(fit_.predictor.centre).transpose().cast<Dd>()),
+                                      MatDd(rows.functions.topRows(m_)), runtime_);
+    }
+    for (Index j = 0; j <= m_; ++j)
+      frame.lengths[j] = safe_norm(frame.to_raw.row(j).cast<double>());
+    if (!fitted_.shrinkage.empty()) {
+      const Index r = classical_.width();
+      frame.shrinkage.topLeftCorner(r, r) =
+          fitted_.shrinkage[target] * (fit_.noise_var[target] / std::pow(deviation_(0, target), 2));
+    }
+    return frame;
+  }
+
+  void add_targets(Index first, Index count) {
+    const Design own = count == design_.k() ? design_ : design_.with_targets({first});
+    WhitenedRows rows(fit_, own, sample_.absorbed(fit_.predictor.layout), first, careful_,
+                      runtime_);
+    extended_ = rows.extended;
+    for (Index t = first; t < first + count; ++t) {
+      const double parameters = fitted_.count - fitted_.df_resid[t] - nested_.value_or(0);
+      const double factor =
+          fitted_.df_resid[t] > 0 ? correction(fit_, fitted_.count, parameters) : kNaN;
+      map(deviation_).col(t).setConstant(std::sqrt(factor) * rows.unit[t - first]);
+    }
+    Frame frame = whitened_frame(rows, first);
+    Meat meat = meat_of(rows, own);
+    fit_.unit_leverages = meat.unit_leverages;
+    if (first == 0) find_confined(rows, own, meat, frame);
+    if (first == 0 && fitted_.shrinkage.empty())
+      bread_ = {to_matrix(frame.to_raw.topLeftCorner(m_, classical_.width()).cast<double>()),
+                as_functions(rows.functions, extended_)};
+    // In double, a leverage that is merely near 1 looks like one that is.
+    in_doubt_ =
+        in_doubt_ || (!careful_ && meat.unit_leverages > singletons() + confined_.high.cols());
+    if (careful_ && turn(meat.of_target[0] + frame.shrinkage, rows, frame))
+      meat = meat_of(rows, own);
+    const bool by_leverage = fit_.errors == Errors::hc2 || fit_.errors == Errors::hc3;
+    for (Index t = first; t < first + count; ++t) {
+      add_root(t, (meat.of_target[t - first] + frame.shrinkage).topLeftCorner(judged_, judged_),
+               frame, by_leverage ? rows.leverage_error() / meat.least_complement : 0.0);
+    }
+  }
+
+  [[nodiscard]] Index singletons() const {
+    return sample_.factors() != nullptr ? sample_.factors()->singletons : 0;
+  }
+
+  void find_confined(const WhitenedRows& rows, const Design& own, const Meat& meat,
+                     const Frame& frame) {
+    MatD all(width_, 0);
+    for (std::size_t way = 0; way < std::max<std::size_t>(1, clusters_.size()); ++way) {
+      const Codes* codes = clusters_.empty() ? nullptr : &clusters_[way];
+      const MatD& middle = meat.of_way.empty() ? meat.of_target[0] : meat.of_way[way];
+      const MatD found = confined_directions(rows, own, codes, middle + frame.shrinkage,
+                                             fit_.report.derived_error, runtime_);
+      all.conservativeResize(width_, all.cols() + found.cols());
+      all.rightCols(found.cols()) = found;
+      if (sample_.factors() == nullptr || !fitted_.shrinkage.empty()) continue;
+      for (const Index j :
+           confined_features(*sample_.given_rows(), *sample_.factors(), codes, runtime_))
+        map(unknown_).row(j).setOnes();
+    }
+    if (all.cols() == 0) return;
+    const MatD parts = product(MatD(frame.to_raw.cast<double>()), all, runtime_);
+    for (Index j = 0; j <= m_; ++j) {
+      if (safe_norm(parts.row(j)) > kLeastCosine * frame.lengths[j]) map(unknown_).row(j).setOnes();
+    }
+    confined_ = as_functions(product(rows.functions, MatDd(all.cast<Dd>()), runtime_), extended_);
+  }
+
+  // A meat in double has errors in proportion to its largest eigenvalue. So the rows are taken on,
+  // in double-double, to coordinates in which it is near the identity.
+  bool turn(const MatD& middle, WhitenedRows& rows, Frame& frame) const {
+    if (judged_ == 0 || !middle.allFinite()) return false;
+    const Eigenpairs pairs = eigenpairs(middle.topLeftCorner(judged_, judged_), runtime_);
+    const double size = pairs.values.cwiseAbs().maxCoeff();
+    if (size == 0) return false;
+    const VecD roots = (pairs.values.array().abs() + kMeatRounding * size).sqrt();
+    const MatDd half = (pairs.vectors * roots.asDiagonal()).cast<Dd>();
+    MatDd near = MatDd::Identity(width_, width_);
+    near.topLeftCorner(judged_, judged_) = product(half, half.transpose(), runtime_);
+    const PivotedCholesky factor =
+        pivoted_cholesky(near.topLeftCorner(judged_, judged_), {}, {}, runtime_);
+    if (factor.null.cols() > 0) return false;
+    MatDd root = near;
+    root.topLeftCorner(judged_, judged_) = factor.root;
+    near.topLeftCorner(judged_, judged_) = factor.lower;
+    rows.turn(fit_, root, runtime_);
+    frame.functions = product(frame.functions, near, runtime_);
+    frame.to_raw = product(frame.to_raw, near, runtime_);
+    frame.shrinkage = product(root.transpose(),
+                              product(MatDd(frame.shrinkage.cast<Dd>()), root, runtime_), runtime_)
+                          .cast<double>();
+    frame.size = size;
+    return true;
+  }
+
+  void add_root(Index t, const MatD& middle, const Frame& frame, double leverage_error) {
+    const MatD to_raw = frame.to_raw.cast<double>();
+    MatD root = MatD::Zero(width_, width_);
+    double size = 0;
+    bool indefinite = false;
+    if (judged_ > 0 && middle.allFinite()) {
+      const Eigenpairs pairs = eigenpairs(middle, runtime_);
+      size = pairs.values.cwiseAbs().maxCoeff();
+      indefinite = clusters_.size() == 2 && pairs.values.minCoeff() < kClearlyNegative * size;
+      root.topLeftCorner(judged_, judged_) =
+          indefinite
+              ? repaired_root(middle, to_raw.topLeftCorner(judged_ < width_ ? m_ : m_ + 1, judged_),
+                              runtime_)
+              : positive_root(pairs);
+    }
+    fit_.repaired = fit_.repaired || indefinite;
+    raw_.middleCols(t * width_, width_) = product(to_raw, root, runtime_);
+    along_.middleCols(t * width_, width_) =
+        product(frame.functions, MatDd(root.cast<Dd>()), runtime_);
+    if (!(fitted_.df_resid[t] > 0 && fitted_.total_norm[t] > 0)) return;
+    const bool perfect = fit_.rss[t] == 0;
+    in_doubt_ = in_doubt_ || (perfect && !careful_);
+    if (!perfect) judge(t, frame, size, indefinite, leverage_error);
+  }
+
+  // A standard error feels errors in the rows by the ratio of the largest scores to its own, and
+  // those of the meat by the square of that.
+  void judge(Index t, const Frame& frame, double size, bool indefinite, double leverage_error) {
+    const Report& report = fit_.report;
+    const double signal = fitted_.total_norm[t] / std::sqrt(fit_.rss[t]);
+    const double in_rows =
+        leverage_error + report.derived_error +
+        (careful_ ? (design_.features().raw() ? 0.0 : kUnitRoundoff) + kExtendedNoise * signal
+                  : std::max(report.error, kUnitRoundoff) * (1 + signal));
+    const bool intercept = fit_.predictor.has_intercept && judged_ == width_ && !nested_;
+    for (Index j = 0; j < m_ + (intercept ? 1 : 0); ++j) {
+      if (unknown_(j, t) != 0 || frame.lengths[j] == 0 ||
+          std::ranges::binary_search(report.dependent, j))
+        continue;
+      const double deviation = safe_norm(raw_.row(j).segment(t * width_, width_));
+      const double in_meat =
+          size * std::pow(safe_norm(frame.to_raw.row(j).cast<double>()) / deviation, 2);
+      const double relative = std::pow(deviation / frame.lengths[j], 2);
+      if (relative <= (careful_ ? kNoExtendedVariance : kNoVariance) ||
+          (indefinite && in_meat * kMeatRounding > 1)) {
+        unknown_(j, t) = 1;
+        in_doubt_ = in_doubt_ || (!careful_ && !indefinite);
+        continue;
+      }
+      const double ratio = std::sqrt((frame.size > 0 ? frame.size : size) / relative);
+      error_ = std::max(error_, in_rows * ratio + 4 * kUnitRoundoff * in_meat);
+    }
+  }
+
+  Runtime& runtime_;
+  const Sample& sample_;
+  const Fitted& fitted_;
+  GaussianFit& fit_;
+  const Design& design_;
+  CovarianceRoot classical_;
+  Series series_;
+  std::vector<Codes> clusters_;
+  std::optional<double> nested_;
+  bool careful_;
+  Index m_;
+  Index width_;       // The whitened coordinates, with the intercept's.
+  Index judged_ = 0;  // The first of those, for which there is a meat.
+
+  MatD raw_;  // (M + 1) × (width·K): the roots for the coefficients and the intercept.
+  MatDd along_;
+  Matrix deviation_;
+  Matrix unknown_;
+  RowFunctions confined_;
+  Bread bread_;
+  bool extended_ = false;
+  double error_ = 0;
+  bool in_doubt_ = false;  // Whether something is 0, which only double-double can tell.
+};
+
 }  // namespace
 
-void set_robust_covariance(Sample& sample, const Inference& inference,
-                           const std::vector<Source>& clusters, const Fitted& fitted,
-                           GaussianFit& fit) {
-  Runtime& runtime = sample.runtime;
-  const Design& design = *sample.rows(sample.features().about(fit.predictor.layout.origin));
-  const Absorbed* absorbed = sample.absorbed(fit.predictor.layout);
-  const std::vector<Codes> codes = code_clusters(clusters, design, fit, runtime);
-  if (static_cast<double>(inference.lags) >= fitted.count)
+bool set_robust_covariance(Sample& sample, const Inference& inference, const ErrorKeys& keys,
+                           const Fitted& fitted, GaussianFit& fit) {
+  if (inference.lags > 0 && static_cast<double>(inference.lags) >= fitted.count)
     refuse("lags is ", inference.lags, " for ", fitted.count, " rows; it must be fewer");
   fit.errors = inference.errors;
   fit.lags = inference.lags;
-
-  const CovarianceRoot classical(fit, runtime);
-  const Index m = design.m();
-  const Index k = design.k();
-  const Index r = classical.width();
-  const Index width = r + (fit.predictor.has_intercept ? 1 : 0);
-  if (width == 0) return;
-  const bool slopes_only = codes.size() == 2 && absorbed != nullptr;
-  const Index judged = slopes_only ? r : width;
-  const double nested = absorbed != nullptr ? sample.factors()->nested_df(codes) : 0.0;
-
-  MatD raw(m + 1, width * k);
-  MatDd along(m + 1, width * k);
-  Matrix deviation(width, k);
-  Bread bread;
-  bool extended = false;
-  // Targets that share a root share a pass.
-  const Index together = fitted.shrinkage.empty() ? k : 1;
-  for (Index first = 0; first < k; first += together) {
-    const Design own = together == k ? design : design.with_targets({first});
-    const WhitenedRows rows(fit, own, absorbed, first, fitted.small_residuals, runtime);
-    const Meat meat = meat_of(rows, own, codes, fit, runtime);
-    const MatD to_raw = whitened_to_raw(fit, classical, first);
-    MatD roots = MatD::Zero(width, width * together);
-    for (Index i = 0, t = first; i < together; ++i, ++t) {
-      const double parameters = fitted.parameters[t];
-      const double factor =
-          parameters < fitted.count ? correction(fit, fitted.count, parameters - nested) : kNaN;
-      map(deviation).col(t).setConstant(std::sqrt(factor) * rows.unit[i]);
-      MatD middle = meat[i].topLeftCorner(judged, judged);
-      if (!fitted.shrinkage.empty())
-        middle.topLeftCorner(r, r) +=
-            fitted.shrinkage[t] * (fit.noise_var[t] / std::pow(deviation(0, t), 2));
-      if (judged == 0 || !middle.allFinite()) continue;
-      const Eigenpairs pairs = eigenpairs(middle, runtime);
-      const bool indefinite =
-          codes.size() == 2 &&
-          pairs.values.minCoeff() < kClearlyNegative * pairs.values.cwiseAbs().maxCoeff();
-      fit.repaired = fit.repaired || indefinite;
-      roots.block(0, i * width, judged, judged) =
-          indefinite ? repaired_root(middle, to_raw.topLeftCorner(slopes_only ? m : m + 1, judged),
-                                     runtime)
-                     : positive_root(pairs);
-    }
-    raw.middleCols(first * width, roots.cols()) = product(to_raw, roots, runtime);
-    along.middleCols(first * width, roots.cols()) =
-        product(rows.functions, MatDd(roots.cast<Dd>()), runtime);
-    extended = rows.extended;
-    if (fitted.shrinkage.empty())
-      bread = {to_matrix(to_raw.topLeftCorner(m, r)), as_functions(rows.functions, extended)};
-  }
-
-  Covariance& stored = fit.covariance.value();
-  stored.bread = std::move(bread);
-  stored.span.reset();
-  stored.root = to_matrix(raw.topRows(m));
-  stored.deviation = std::move(deviation);
-  stored.along_root = as_functions(along, extended);
-  stored.intercept_along_root = to_vector(raw.row(m).transpose());
-  stored.whitened = width;
-  stored.intercept_defined = stored.intercept_defined && !slopes_only;
+  return Sandwich(sample, keys, fitted, fit).run();
 }
 
 }  // namespace gramfit::detail

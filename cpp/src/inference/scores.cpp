@@ -1,6 +1,6 @@
 #include "inference/scores.hpp"
 
-#include <atomic>
+#include <numeric>
 
 #include "algebra/multiply.hpp"
 
@@ -13,23 +13,21 @@ void add_gram(const Eigen::Ref<const MatD>& scores, double* sums, Runtime& runti
 }
 
 Meat unpacked(const VecD& sums, Index width, Index targets) {
-  Meat meat(targets);
-  for (Index t = 0; t < targets; ++t) {
-    meat[t] = Eigen::Map<const MatD>(sums.data() + t * width * width, width, width);
-    mirror_upper(meat[t]);
-  }
+  Meat meat;
+  for (Index t = 0; t < targets; ++t)
+    mirror_upper(meat.of_target.emplace_back(
+        Eigen::Map<const MatD>(sums.data() + t * width * width, width, width)));
   return meat;
 }
 
-Pass pass_for(const WhitenedRows& rows, const Design& design, Runtime& runtime) {
+Pass pass_for(const WhitenedRows& rows, const Design& design, Rows order, Runtime& runtime) {
   const double square = cells(rows.width(), rows.width() * design.k());
   require_memory(4 * square, "the robust covariances of ", design.k(), " targets");
-  return {design, design.all(), square / 4 + 20 * static_cast<double>(rows.width()), runtime,
-          square};
+  return {design, order, square / 4 + 20 * static_cast<double>(rows.width()), runtime, square};
 }
 
-// The scores of the rows that are present, with the targets side by side.
-MatD present_scores(const WhitenedRows& whitened, Rows rows, Block& block,
+// The scores of the rows that are present, with the targets side by side, and zeros for pauses.
+MatD present_scores(const WhitenedRows& whitened, const Series& series, Rows rows, Block& block,
                     WhitenedRows::Scratch& scratch) {
   const auto [q, residuals] = whitened(rows, block, scratch);
   MatD scores(rows.count, q.cols * residuals.cols);
@@ -37,6 +35,13 @@ MatD present_scores(const WhitenedRows& whitened, Rows rows, Block& block,
     scores.middleCols(t * q.cols, q.cols) =
         values_of(residuals).col(t).head(rows.count).asDiagonal() *
         values_of(q).topRows(rows.count);
+  if (!series.order.empty()) {
+    const auto pauses = std::span(series.pauses).subspan(rows.first, rows.count);
+    MatD spaced = MatD::Zero(std::reduce(pauses.begin(), pauses.end(), rows.count), scores.cols());
+    for (Index i = 0, at = 0; i < rows.count; ++i, ++at)
+      spaced.row(at += pauses[i]) = scores.row(i);
+    return spaced;
+  }
   Index kept = 0;
   for (Index i = 0; i < rows.count; ++i) {
     if (block.root_weights().hi[i] != 0 && kept++ != i) scores.row(kept - 1) = scores.row(i);
@@ -48,13 +53,12 @@ MatD present_scores(const WhitenedRows& whitened, Rows rows, Block& block,
 // Clusters of one row need no sums of their own, and get the code −2.
 struct Clustering {
   std::vector<std::int32_t> codes;
-  double sign;
   RowMajor sums;
 };
 
 constexpr std::int32_t kAlone = -2;
 
-Clustering clustering_of(std::vector<std::int32_t> codes, Index count, double sign, Index width) {
+Clustering clustering_of(std::vector<std::int32_t> codes, Index count, Index width) {
   std::vector<std::int32_t> places(count);
   for (const std::int32_t code : codes) {
     if (code >= 0) ++places[code];
@@ -63,7 +67,7 @@ Clustering clustering_of(std::vector<std::int32_t> codes, Index count, double si
   for (std::int32_t& place : places) place = place > 1 ? shared++ : kAlone;
   for (std::int32_t& code : codes) code = code < 0 ? code : places[code];
   require_memory(cells(shared, width), "the sums of ", shared, " clusters");
-  return {std::move(codes), sign, RowMajor::Zero(shared, width)};
+  return {std::move(codes), RowMajor::Zero(shared, width)};
 }
 
 Clustering intersection(const Codes& a, const Codes& b, Index width) {
@@ -79,29 +83,62 @@ Clustering intersection(const Codes& a, const Codes& b, Index width) {
       codes[rows[i]] = cell;
     }
   }
-  return clustering_of(std::move(codes), count, -1, width);
+  return clustering_of(std::move(codes), count, width);
 }
 
 }  // namespace
 
-Meat independent_meat(const WhitenedRows& rows, const Design& design, int power,
-                      Index& unit_leverages, Runtime& runtime) {
+Series::Series(const std::optional<Source>& time, const std::optional<Source>& by,
+               const Design& design, Index lags, Runtime& runtime) {
+  if (!time && !by) return;
+  const auto code = [&](const std::optional<Source>& key) {
+    return key ? std::optional(Codes(*key, design.weights(), runtime)) : std::nullopt;
+  };
+  const std::optional<Codes> times = code(time);
+  const std::optional<Codes> groups = code(by);
+  const std::vector<std::int32_t> first = rows_by_code(times ? *times : groups.value()).first;
+  order.assign(first.begin(), first.end());
+  if (times && groups) {
+    Indices next = rows_by_code(*groups).second;
+    for (const std::int32_t row : first) order[next[groups->of_row[row]]++] = row;
+  }
+  pauses.resize(order.size());
+  for (std::size_t i = 1; i < order.size(); ++i) {
+    const auto step = [&](const Codes& codes) {
+      return codes.of_row[order[i]] - codes.of_row[order[i - 1]];
+    };
+    if (groups && step(*groups) != 0) {
+      pauses[i] = lags;
+    } else if (times && step(*times) == 0) {
+      refuse("rows ", order[i - 1], " and ", order[i], " have the same time", by ? " and by" : "",
+             "; give NeweyWest a by within which no time repeats, such as each row's firm");
+    } else if (times) {
+      pauses[i] = std::min<Index>(lags, step(*times) - 1);
+    }
+  }
+  if (times && lags >= times->count())
+    refuse("lags is ", lags, " for ", times->count(), " distinct times; it must be fewer");
+}
+
+Meat independent_meat(const WhitenedRows& rows, const Design& design, int power, Runtime& runtime) {
   const Index width = rows.width();
-  Pass pass = pass_for(rows, design, runtime);
+  Pass pass = pass_for(rows, design, design.all(), runtime);
   struct alignas(kCacheLine) Own {
     WhitenedRows::Scratch scratch;
     MatD scores;
+    Index left_out = 0;
+    double least = 1;
   };
   std::vector<Own> workers(pass.threads());
-  std::atomic<Index> left_out = 0;
   const VecD sums = pass.sum<double>(width * width * design.k(), [&](const Visit& at, double* out) {
     Own& own = workers[at.worker];
     const WhitenedRows::Values values = rows(at.rows, at.block, own.scratch);
     VecD factors = VecD::Ones(at.rows.count);
     if (power > 0) {
-      const VecD leverages = rows.leverages(at.rows, at.block, values);
-      left_out += (leverages.array() > kUnitLeverage).count();
-      factors = (leverages.array() > kUnitLeverage).select(0.0, (1 - leverages.array()).inverse());
+      const Eigen::ArrayXd rest = rows.leverages(at.rows, at.block, values, own.scratch).col(1);
+      own.left_out += (rest == 0).count();
+      own.least = std::min(own.least, (rest == 0).select(1.0, rest).minCoeff());
+      factors = (rest == 0).select(0.0, rest.inverse());
       if (power == 1) factors = factors.cwiseSqrt();
     }
     for (Index t = 0; t < design.k(); ++t) {
@@ -111,16 +148,23 @@ Meat independent_meat(const WhitenedRows& rows, const Design& design, int power,
       add_gram(own.scores, out + t * width * width, runtime);
     }
   });
-  unit_leverages = left_out;
-  return unpacked(sums, width, design.k());
+  Meat meat = unpacked(sums, width, design.k());
+  for (const Own& own : workers) {
+    meat.unit_leverages += own.left_out;
+    meat.least_complement = std::min(meat.least_complement, own.least);
+  }
+  return meat;
 }
 
 // Two rows that are l apart share lags + 1 − l runs of lags + 1 rows. So Bartlett's weights are the
 // Gram matrix of the runs' sums, which costs no more for more lags and cannot be indefinite.
-Meat serial_meat(const WhitenedRows& rows, const Design& design, Index lags, Runtime& runtime) {
+Meat serial_meat(const WhitenedRows& rows, const Design& design, const Series& series, Index lags,
+                 Runtime& runtime) {
   const Index width = rows.width();
   const Index all = width * design.k();
-  Pass pass = pass_for(rows, design, runtime);
+  const Rows order =
+      series.order.empty() ? design.all() : Rows{0, std::ssize(series.order), series.order.data()};
+  Pass pass = pass_for(rows, design, order, runtime);
   struct alignas(kCacheLine) Own {
     WhitenedRows::Scratch scratch;
     MatD recent;  // The scores of the `lags` rows before `next`.
@@ -133,26 +177,27 @@ Meat serial_meat(const WhitenedRows& rows, const Design& design, Index lags, Run
       own.recent.setZero(lags, all);
       for (Index missing = lags, end = at.rows.first; missing > 0 && end > 0;
            end -= design.block_rows()) {
-        const MatD earlier = present_scores(rows, {end - design.block_rows(), design.block_rows()},
-                                            at.block, own.scratch);
+        const MatD earlier = present_scores(
+            rows, series, order.slice(end - design.block_rows(), design.block_rows()), at.block,
+            own.scratch);
         const Index taken = std::min<Index>(missing, earlier.rows());
         missing -= taken;
         own.recent.middleRows(missing, taken) = earlier.bottomRows(taken);
       }
     }
     own.next = at.rows.first + at.rows.count;
-    const MatD scores = present_scores(rows, at.rows, at.block, own.scratch);
-    const Index ends = scores.rows() + (own.next == design.all().count ? lags : 0);
-    MatD series = MatD::Zero(lags + ends, all);
-    series.topRows(lags) = own.recent;
-    series.middleRows(lags, scores.rows()) = scores;
-    own.recent = series.middleRows(scores.rows(), lags);
+    const MatD scores = present_scores(rows, series, at.rows, at.block, own.scratch);
+    const Index ends = scores.rows() + (own.next == order.count ? lags : 0);
+    MatD steps = MatD::Zero(lags + ends, all);
+    steps.topRows(lags) = own.recent;
+    steps.middleRows(lags, scores.rows()) = scores;
+    own.recent = steps.middleRows(scores.rows(), lags);
     MatD runs(ends, all);
     for (Index c = 0; c < all; ++c) {
-      double sum = series.col(c).head(lags).sum();
+      double sum = steps.col(c).head(lags).sum();
       for (Index i = 0; i < ends; ++i) {
-        runs(i, c) = sum + series(lags + i, c);
-        sum += series(lags + i, c) - series(i, c);
+        runs(i, c) = sum + steps(lags + i, c);
+        sum += steps(lags + i, c) - steps(i, c);
       }
     }
     for (Index t = 0; t < design.k(); ++t)
@@ -168,14 +213,14 @@ Meat clustered_meat(const WhitenedRows& rows, const Design& design,
   std::vector<Clustering> ways;
   ways.reserve(3);
   for (const Codes& codes : clusters)
-    ways.push_back(clustering_of(codes.of_row, codes.count(), 1, width * k));
+    ways.push_back(clustering_of(codes.of_row, codes.count(), width * k));
   if (clusters.size() == 2) ways.push_back(intersection(clusters[0], clusters[1], width * k));
-  Meat meat(k, MatD::Zero(width, width));
+  std::vector<MatD> squares(ways.size() * k, MatD::Zero(width, width));
   Runtime alone(1);  // For the sums that are added in order, on whichever thread comes to them.
-  const auto add_squares = [&](const RowMajor& sums, double sign, Runtime& threads) {
+  const auto add_squares = [&](const RowMajor& sums, const Clustering& way, Runtime& threads) {
     for (Index t = 0; t < k && sums.rows() > 0; ++t) {
       const auto own = sums.middleCols(t * width, width);
-      multiply<double>(meat[t], sign > 0 ? Update::add : Update::subtract, own.transpose(), own,
+      multiply<double>(squares[(&way - ways.data()) * k + t], Update::add, own.transpose(), own,
                        threads);
     }
   };
@@ -203,10 +248,14 @@ Meat clustered_meat(const WhitenedRows& rows, const Design& design,
             if (codes[i] == kAlone)
               std::copy_n(scores + i * width * k, width * k, &singles(next++, 0));
           }
-          add_squares(singles, way.sign, alone);
+          add_squares(singles, way, alone);
         }
       });
-  for (const Clustering& way : ways) add_squares(way.sums, way.sign, runtime);
+  for (const Clustering& way : ways) add_squares(way.sums, way, runtime);
+  Meat meat{{squares.begin(), squares.begin() + k}, {}};
+  if (clusters.size() == 1) return meat;
+  meat.of_way = {squares[0], squares[k]};
+  for (Index t = 0; t < k; ++t) meat.of_target[t] += squares[k + t] - squares[2 * k + t];
   return meat;
 }
 

@@ -6,14 +6,29 @@
 
 namespace gramfit::detail {
 
-using Meat = std::vector<MatD>;
+struct Meat {
+  std::vector<MatD> of_target;
+  std::vector<MatD> of_way;     // The first target's for each of two clusterings on its own.
+  Index unit_leverages = 0;     // Rows that were left out.
+  double least_complement = 1;  // Of the other rows' leverages, if those were used.
+};
 
-/// For independent rows, each over (1 − leverage)^power. Rows of leverage 1 are counted and left
-/// out.
-Meat independent_meat(const WhitenedRows& rows, const Design& design, int power,
-                      Index& unit_leverages, Runtime& runtime);
-/// With Bartlett's weights, in the order of the rows that are present.
-Meat serial_meat(const WhitenedRows& rows, const Design& design, Index lags, Runtime& runtime);
+/// The rows that are present as one series, in which each follows so many empty steps.
+struct Series {
+  /// Lags count the distinct times, and do not reach from one value of `by` to another. Throws if a
+  /// time repeats within one.
+  Series(const std::optional<Source>& time, const std::optional<Source>& by, const Design& design,
+         Index lags, Runtime& runtime);
+
+  Indices order;  // Both are empty for the rows as they lie.
+  Indices pauses;
+};
+
+/// For independent rows, each over (1 − leverage)^power.
+Meat independent_meat(const WhitenedRows& rows, const Design& design, int power, Runtime& runtime);
+/// With Bartlett's weights.
+Meat serial_meat(const WhitenedRows& rows, const Design& design, const Series& series, Index lags,
+                 Runtime& runtime);
 /// For one clustering, or for two the sum of theirs less that of their intersection.
 Meat clustered_meat(const WhitenedRows& rows, const Design& design,
                     const std::vector<Codes>& clusters, Runtime& runtime);

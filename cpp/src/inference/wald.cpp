@@ -16,6 +16,8 @@ namespace {
 
 // A restriction that adds less than the root of this to the others repeats them.
 constexpr double kRepeatedRestriction = 1e-24;
+// The same for null vectors, which may have come from sums in double.
+constexpr double kRepeatedDirection = 1e-18;
 // The same for a robust covariance, whose root comes from eigenvalues in double.
 constexpr double kSingularSandwich = 1e-14;
 
@@ -47,7 +49,7 @@ bool exceeds_clusters(const LeastSquaresFit& fit, const FTest& test) {
 }
 
 FTest wald_as_stored(const LeastSquaresFit& fit, const MatD& restrictions, const VecD& values,
-                     bool determined, Runtime& runtime) {
+                     const Indices& involved, bool determined, Runtime& runtime) {
   const CovarianceRoot covariance(fit, runtime);
   const MatD root = classical_root(fit, runtime);
   const VecD bounds = product(MatD(restrictions.cwiseAbs()), safe_row_norms(root), runtime);
@@ -61,7 +63,9 @@ FTest wald_as_stored(const LeastSquaresFit& fit, const MatD& restrictions, const
   const MatD gaps = product(rows, map(fit.coef), runtime).colwise() - VecD(values(kept));
   for (Index t = 0; t < covariance.k(); ++t) {
     const MatD sources = covariance.to_sources(rows, t);
-    if (!sources.allFinite()) continue;
+    if (!sources.allFinite() ||
+        std::ranges::any_of(involved, [&](Index j) { return covariance.unknown(j, t); }))
+      continue;
     const MatDd whiten =
         factor_rows(sources, safe_row_norms(sources),
                     fit.errors == Errors::classical ? kExtendedNoise : kSingularSandwich, runtime)
@@ -86,8 +90,10 @@ FTest wald_as_stored(const LeastSquaresFit& fit, const MatD& restrictions, const
 FTest wald(const LeastSquaresFit& fit, const MatD& restrictions, const VecD& values,
            bool determined, Runtime& runtime) {
   const Features features(fit.predictor.layout);
+  Indices involved = first_indices(restrictions.cols());
+  std::erase_if(involved, [&](Index j) { return restrictions.col(j).isZero(0); });
   if (features.raw() || !fit.predictor.has_intercept || restrictions.rows() == 0)
-    return wald_as_stored(fit, restrictions, values, determined, runtime);
+    return wald_as_stored(fit, restrictions, values, involved, determined, runtime);
   const Index m = features.count();
   const auto slopes = [&](const RowFunctions& functions) {
     return to_matrix(values_of(fit, functions, functions.high.cols()).topRows(m).cast<double>());
@@ -105,7 +111,7 @@ FTest wald(const LeastSquaresFit& fit, const MatD& restrictions, const VecD& val
   return wald_as_stored(
       moved, reduced.inverse_basis.topRows(rank).cast<double>() * size.cwiseInverse().asDiagonal(),
       reduced.carried.topRows(rank).cast<double>().cwiseQuotient(reduced.lengths.cast<double>()),
-      determined, runtime);
+      involved, determined, runtime);
 }
 
 // That the coefficients of a span are 0, but along directions in which the rest can stand in for
@@ -115,11 +121,26 @@ FTest span_test(const LeastSquaresFit& fit, Span span, const MatD& replaceable, 
   require_memory(8 * cells(span.count, fit.coef.rows()), "a test of ", span.count, " coefficients");
   const MatDd own = replaceable.cast<Dd>();
   const MatD across = pivoted_cholesky(product(own, own.transpose(), runtime),
-                                       {{}, {}, kRepeatedRestriction}, {}, runtime)
+                                       {{}, {}, kRepeatedDirection}, {}, runtime)
                           .null.cast<double>();
   MatD restrictions = MatD::Zero(across.cols(), fit.coef.rows());
   restrictions.middleCols(span.first, span.count) = across.transpose();
   return wald(fit, restrictions, VecD::Zero(across.cols()), determined, runtime);
+}
+
+// All null vectors, as raw coefficients: those that the terms imply, and those that the data leave
+// open. It is empty unless there are some of the second kind, and they are known.
+MatD open_directions(const LeastSquaresFit& fit, const Features& features, const MatD& implied) {
+  const std::optional<NullDirections>& null = fit.covariance->null;
+  if (!null || fit.covariance->span) return {};
+  const Index m = features.count();
+  MatDd found = values_of(fit, null->along, std::ssize(null->tolerance)).topRows(m);
+  if (!features.raw()) found = times(features.about({}).map_to(features).matrix, found);
+  MatD all = MatD::Zero(m, found.cols() + implied.cols());
+  for (Index c = 0; c < found.cols(); ++c)
+    all.col(c) = found.col(c).cast<double>().stableNormalized();
+  if (implied.size() > 0) all.rightCols(implied.cols()) = implied;
+  return all;
 }
 
 bool is_contained(const Features::Part& part, const Features::Part& other) {
@@ -225,6 +246,7 @@ std::vector<TermTest> LeastSquaresFit::anova(const Options& options) const {
   if (features.count() != coef.rows())
     refuse("the fit's coefficients do not suit its basis; use a fit as an estimator returned it");
   const MatD implied = implied_null(features, predictor.has_intercept);
+  const MatD open = open_directions(*this, features, implied);
   const std::vector<Features::Part> parts = features.parts();
   std::vector<TermTest> tests;
   for (const Features::Part& part : parts) {
@@ -234,11 +256,12 @@ std::vector<TermTest> LeastSquaresFit::anova(const Options& options) const {
     const auto [first, width] = part.span;
     const auto next = std::ranges::lower_bound(report.dependent, first);
     const bool determined = next == report.dependent.end() || *next >= first + width;
-    tests.push_back(
-        {&part - parts.data(),
-         span_test(*this, part.span,
-                   implied.size() > 0 ? MatD(implied.middleRows(first, width)) : MatD(width, 0),
-                   determined, runtime)});
+    const MatD& replaceable = determined ? implied : open;
+    tests.push_back({&part - parts.data(),
+                     span_test(*this, part.span,
+                               replaceable.size() > 0 ? MatD(replaceable.middleRows(first, width))
+                                                      : MatD(width, 0),
+                               determined || open.size() > 0, runtime)});
   }
   return tests;
 }

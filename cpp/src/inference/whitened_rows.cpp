@@ -1,5 +1,6 @@
 #include "inference/whitened_rows.hpp"
 
+#include "algebra/multiply.hpp"
 #include "results/covariance.hpp"
 
 namespace gramfit::detail {
@@ -16,7 +17,7 @@ MatDd whitening_of(const GaussianFit& fit, Index target, Runtime& runtime) {
           .transpose()
           .middleCols(covariance.first(target), r);
   if (fit.predictor.has_intercept)
-    functions(fit.coef.rows(), r) = 1 / std::sqrt(fit.covariance->total_weight);
+    functions(fit.coef.rows(), r) = Dd(1.0) / square_root(Dd(fit.covariance->total_weight));
   return functions;
 }
 
@@ -43,7 +44,12 @@ WhitenedRows::WhitenedRows(const GaussianFit& fit, const Design& design, const A
       absorbed_(absorbed),
       standard_{VecD(design.m() + design.k()), {}},
       constant_square_(
-          fit.predictor.has_intercept ? std::pow(functions(design.m(), width() - 1).hi, 2) : 0.0) {
+          fit.predictor.has_intercept ? std::pow(functions(design.m(), width() - 1).hi, 2) : 0.0),
+      leverage_error_(fit.covariance->bread || fit.covariance->along_root.low.size() == 0 ||
+                              absorbed != nullptr || design.weights()
+                          ? 8 * kUnitRoundoff
+                          : 1e-28) {
+  if (!fit.covariance->bread) leverage_error_ += fit.report.derived_error;
   const Index m = design.m();
   const Index k = design.k();
   const VecD mean_response = map(fit.predictor.mean_response).segment(first, k);
@@ -70,18 +76,36 @@ WhitenedRows::Values WhitenedRows::operator()(Rows rows, Block& block, Scratch& 
       values += Eigen::Map<VecD>(block.target(t).lo, own.rows) - Eigen::Map<VecD>(own.lo, own.rows);
     values *= 1 / unit[t];
   }
-  return {
-      (*whiten_)(block, scratch.whitened,
-                 design_.ahead(design_.all().slice(rows.first + rows.count, rows.count), block)),
-      residuals};
+  const Ahead ahead =
+      design_.ahead(design_.all().slice(rows.first + rows.count, rows.count), block);
+  return {turned_ ? (*turned_)(block, scratch.turned) : (*whiten_)(block, scratch.whitened, ahead),
+          residuals};
 }
 
-VecD WhitenedRows::leverages(Rows rows, const Block& block, const Values& values) const {
-  VecD result = row_norms(values_of(values.whitened).topRows(rows.count)).cwiseAbs2();
-  // The effect of a row's level takes the place of the intercept.
-  for (Index i = 0; i < rows.count && absorbed_ != nullptr; ++i)
-    result[i] += std::pow(block.root_weights().hi[i], 2) *
-                 (1 / absorbed_->level_weight(rows[i]) - constant_square_);
+void WhitenedRows::turn(const GaussianFit& fit, const MatDd& matrix, Runtime& runtime) {
+  turned_.emplace(multiplier_of(fit, design_, product(functions, matrix, runtime), extended));
+}
+
+MatD WhitenedRows::leverages(Rows rows, const Block& block, const Values& values,
+                             Scratch& scratch) const {
+  const Columns q = turned_ ? (*whiten_)(block, scratch.whitened) : values.whitened;
+  MatD result(rows.count, 2);
+  if (!extended) result.col(0) = row_norms(values_of(q).topRows(rows.count)).cwiseAbs2();
+  for (Index i = 0; i < rows.count; ++i) {
+    Dd leverage = extended ? 0.0 : result(i, 0);
+    for (Index j = 0; j < q.cols && extended; ++j) {
+      const Dd value(q.hi[j * q.stride + i], q.lo[j * q.stride + i]);
+      leverage += value * value;
+    }
+    // The effect of a row's level takes the place of the intercept.
+    if (absorbed_ != nullptr)
+      leverage += std::pow(block.root_weights().hi[i], 2) *
+                  (1 / absorbed_->level_weight(rows[i]) - constant_square_);
+    const double rest = (Dd(1.0) - leverage).hi;
+    const bool whole = rest < std::min(1e-10, 1e3 * leverage_error_);
+    result(i, 0) = whole ? 1.0 : leverage.hi;
+    result(i, 1) = whole ? 0.0 : rest;
+  }
   return result;
 }
 

@@ -13,6 +13,7 @@ class WhitenedRows {
   struct Scratch {
     BlockMultiplier::Scratch whitened;
     BlockMultiplier::Scratch fitted;
+    BlockMultiplier::Scratch turned;
   };
   /// Both are times the roots of the weights, and last until the block or the scratch is used
   /// again.
@@ -29,8 +30,14 @@ class WhitenedRows {
 
   [[nodiscard]] Index width() const { return functions.cols(); }
   Values operator()(Rows rows, Block& block, Scratch& scratch) const;
-  /// With at most one absorbed factor.
-  [[nodiscard]] VecD leverages(Rows rows, const Block& block, const Values& values) const;
+  /// From now on the whitened rows are times this matrix, before they are rounded to double.
+  void turn(const GaussianFit& fit, const MatDd& matrix, Runtime& runtime);
+  /// The leverages, and beside them 1 less each. A row that alone decides a coefficient has 1 and
+  /// 0. There may be at most one absorbed factor.
+  [[nodiscard]] MatD leverages(Rows rows, const Block& block, const Values& values,
+                               Scratch& scratch) const;
+  /// The error of each of those.
+  [[nodiscard]] double leverage_error() const { return leverage_error_; }
 
   MatDd functions;  // Laid out as in RowFunctions. The intercept's is the last.
   VecD unit;        // K powers of two near the noise's deviation.
@@ -41,6 +48,8 @@ class WhitenedRows {
   const Absorbed* absorbed_;
   Standardisation standard_;
   double constant_square_;
+  double leverage_error_;
+  std::optional<BlockMultiplier> turned_;
   std::optional<BlockMultiplier> whiten_;
   std::optional<BlockMultiplier> predict_;
 };
@@ -50,9 +59,6 @@ class WhitenedRows {
 inline bool has_small_residuals(const std::vector<double>& r2) {
   return (1 - map(r2).array() < 1e-10).any();
 }
-
-/// Above this a leverage counts as 1: the row alone decides a coefficient, and has no residual.
-constexpr double kUnitLeverage = 1 - 1e-10;
 
 /// M × r, with (ΦᵀΦ)⁺ = root·rootᵀ.
 MatD classical_root(const GaussianFit& fit, Runtime& runtime);

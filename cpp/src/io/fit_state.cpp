@@ -43,12 +43,15 @@ void fields(Archive& a, LevelVariance& part) { a("deviation", part.deviation); }
 
 void fields(Archive& a, Bread& part) { a("root", part.root)("whitening", part.whitening); }
 
+void fields(Archive& a, UnknownErrors& part) { a("marks", part.marks)("along", part.along); }
+
 void fields(Archive& a, Covariance& part) {
   a("root", part.root)("deviation", part.deviation)("whitened", part.whitened);
   a("mean_offset", part.mean_offset)("total_weight", part.total_weight);
   a("along_root", part.along_root)("intercept_along_root", part.intercept_along_root);
   a("intercept_defined", part.intercept_defined)("unseen_deviation", part.unseen_deviation);
   a("null", part.null)("span", part.span)("levels", part.levels)("bread", part.bread);
+  a("unknown", part.unknown);
 }
 
 void fields(Archive& a, Report& part) {
@@ -60,6 +63,7 @@ void fields(Archive& a, Report& part) {
 
 void fields(Archive& a, AbsorbedFactor& part) {
   a("levels", part.levels)("effects", part.effects)("effects_low", part.effects_low);
+  a("components", part.components);
 }
 
 // NOLINTEND(misc-use-internal-linkage)
@@ -104,7 +108,7 @@ void members(Archive& a, GaussianFit& fit) {
   std::string errors = name_of(fit.errors);
   a("noise_var", fit.noise_var)("errors", errors)("lags", fit.lags);
   a("cluster_counts", fit.cluster_counts)("unit_leverages", fit.unit_leverages);
-  a("repaired", fit.repaired);
+  a("repaired", fit.repaired)("df_bands", fit.df_bands);
   if (!a.reading()) return;
   if (!errors_named(errors)) refuse_field("errors");
   fit.errors = errors_named(errors).value();

@@ -53,7 +53,7 @@ class AdditiveFitter {
           levels->squares.cast<double>().cwiseSqrt();
   }
 
-  AdditiveFit run(std::vector<MatD>* shrinkage) {
+  AdditiveFit run(Shrinkage* shrinkage) {
     const Index k = sums_.k();
     std::vector<RemlChoice> choices(k);
     const double cycles =
@@ -63,14 +63,16 @@ class AdditiveFitter {
       choices[t] = maximise_reml(model_, t, fixed(t), runtime_);
     });
     make_room();
-    if (shrinkage != nullptr) shrinkage->resize(k);
+    if (shrinkage != nullptr) *shrinkage = {std::vector<MatD>(k), sums_.target_spread};
     for (Index t = 0; t < k; ++t) {
       const MixedSolution solution(model_, t, choices[t].lams, runtime_);
       add_target(t, choices[t], solution);
       if (shrinkage != nullptr)
-        (*shrinkage)[t] =
+        shrinkage->of_target[t] =
             product(solution.penalised_root.transpose(), solution.penalised_root, runtime_);
     }
+    if (shrinkage != nullptr && problem_.precision == Precision::extended)
+      solution_.needs_low_parts = factor_.needs_low_parts = true;
     finish();
     return std::move(fit_);
   }
@@ -144,6 +146,7 @@ class AdditiveFitter {
         log_det - sums_.log_weight / sums_.decay_ratio;
     fit_.log_evidence.push_back((choice.lams.array() == 0).any() ? -kInfinity : -cost / 2);
     add_edf(t, solution);
+    fit_.df_bands.push_back(posterior_df(sums_.effective_count() - fit_.edf.back(), rows));
     add_unseen_prior(t, deviation);
     add_errors(t, solution, moments, choice.perfect);
   }
@@ -291,7 +294,7 @@ class AdditiveFitter {
 
 // The λs come from the sums alone, so there is nothing to refine: where sums in double fall short,
 // they are taken again in double-double.
-AdditiveFit fit_mixed(Sample& sample, const Lams& lams, std::vector<MatD>* shrinkage) {
+AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage) {
   Runtime& runtime = sample.runtime;
   const bool may_eliminate =
       sample.given_rows() != nullptr && sample.factors() == nullptr && shrinkage == nullptr;

@@ -5,8 +5,14 @@
 
 namespace gramfit::detail {
 
+/// What robust errors need of a penalised fit.
+struct Shrinkage {
+  std::vector<MatD> of_target;  // rootᵀ·S·root
+  VecD total_norm;              // K: of the centred targets.
+};
+
 /// `shrinkage` gets rootᵀ·S·root for each target, where S is the whole penalty and the root that of
 /// the fit's covariance. It is null unless that is needed, which rules out eliminating a term.
-AdditiveFit fit_mixed(Sample& sample, const Lams& lams, std::vector<MatD>* shrinkage);
+AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage);
 
 }  // namespace gramfit::detail

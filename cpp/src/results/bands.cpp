@@ -8,6 +8,27 @@ namespace gramfit {
 namespace detail {
 namespace {
 
+// The square of a row's part along a whitened direction, over that of a typical row.
+constexpr double kNoPart = 1e-12;
+
+// 1/√weight for each new row. It is empty if the band has no use for weights.
+VecD noise_shares(const Fit& fit, const Design& design, Band band, const Options& options) {
+  if (!options.weights || band == Band::curve) return {};
+  const Source weights(*options.weights, "weights");
+  if (weights.rows() != design.all().count || weights.cols() != 1)
+    refuse("weights has shape (", weights.rows(), ", ", weights.cols(), ") for ",
+           design.all().count, " rows; give one for each row");
+  weights.require_numbers();
+  VecD shares(weights.rows());
+  weights.load(design.all(), 0, nullptr, {shares.data(), nullptr, 0, shares.size(), 1});
+  for (Index i = 0; i < shares.size(); ++i) {
+    if (!(shares[i] >= 0 && shares[i] < kInfinity) &&
+        !(std::isnan(shares[i]) && fit.predictor.drops_missing))
+      refuse("weights has ", shares[i], " at row ", i, "; each must be finite, and not negative");
+  }
+  return shares.cwiseSqrt().cwiseInverse();
+}
+
 auto top_rows(const Columns& values, Index rows) {
   return Eigen::Map<const MatD, 0, Eigen::OuterStride<>>(values.hi, rows, values.cols,
                                                          Eigen::OuterStride<>(values.stride));
@@ -53,6 +74,13 @@ Matrix GaussianFit::predict_std(const Data& x, Band band, const Options& options
         *this, design, values_of(*this, null->along, std::ssize(null->tolerance)), extended));
   }
 
+  std::optional<BlockMultiplier> along_unknown;
+  if (const auto& unknown = covariance->unknown; unknown && unknown->along.high.size() > 0) {
+    along_unknown.emplace(multiplier_of(
+        *this, design, values_of(*this, unknown->along, unknown->along.high.cols()), extended));
+  }
+  const VecD noise_share = noise_shares(*this, design, band, options);
+
   Matrix out(design.all().count, coef.cols());
   Pass pass(design, design.all(),
             along_root.cycles_per_row() +
@@ -86,11 +114,21 @@ Matrix GaussianFit::predict_std(const Data& x, Band band, const Options& options
     for (const Index term : open_terms)
       add_unseen_variance(*this, term, design.unseen_squares(term, at.rows, at.block), spread);
     for (Index t = 0; t < coef.cols(); ++t) {
-      const double noise = std::sqrt(noise_var[t]) * (band == Band::observation ? 1 : 0);
-      const double rest = hypotenuse(factor.mean_deviation(t), noise);
+      const double noise = std::sqrt(noise_var[t]);
+      double rest =
+          hypotenuse(factor.mean_deviation(t), band == Band::observation ? noise : 0 * noise);
       for (Index i = 0; i < spread.rows(); ++i) {
+        if (noise_share.size() > 0)
+          rest = hypotenuse(factor.mean_deviation(t), noise * noise_share[at.rows[i]]);
         out(at.rows.first + i, t) =
             spread(i, t) == kInfinity ? kInfinity : hypotenuse(spread(i, t), rest);
+      }
+    }
+    if (along_unknown) {
+      const auto parts = top_rows((*along_unknown)(at.block, scratch[at.worker]), at.rows.count);
+      for (Index i = 0; i < parts.rows(); ++i) {
+        if (parts.row(i).squaredNorm() * covariance->total_weight > kNoPart)
+          map(out).row(at.rows[i]).setConstant(kNaN);
       }
     }
     check(at, &out(at.rows.first, 0), out.cols(), [&](Index i) { return fine[i]; });

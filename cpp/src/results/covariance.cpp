@@ -49,8 +49,10 @@ void CovarianceRoot::check() const {
       std::ssize(stored_.mean_offset) != m || std::ssize(fit_.predictor.centre) != m ||
       std::ssize(fit_.noise_var) != k || std::ssize(fit_.intercept) != k ||
       !empty_or(stored_.intercept_along_root, r) ||
-      (stored_.null && !empty_or(stored_.null->count, k)) || stored_.whitened < 0 ||
-      stored_.whitened > r) {
+      (stored_.unknown &&
+       (stored_.unknown->marks.rows() != m + 1 || stored_.unknown->marks.cols() != k)) ||
+      !empty_or(fit_.df_bands, k) || (stored_.null && !empty_or(stored_.null->count, k)) ||
+      stored_.whitened < 0 || stored_.whitened > r) {
     refuse("the fit's covariance does not suit its ", m, " x ", k,
            " coefficients; use a fit as an estimator returned it");
   }

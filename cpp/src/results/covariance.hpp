@@ -34,6 +34,10 @@ class CovarianceRoot {
   [[nodiscard]] MatD intercept_sources(Index target) const;
   /// The standard deviation of the fitted value at the mean of φ, beside what the root holds.
   [[nodiscard]] double mean_deviation(Index target) const;
+  /// Whether a robust error cannot be estimated. Coefficient M is the intercept.
+  [[nodiscard]] bool unknown(Index j, Index target) const {
+    return stored_.unknown && stored_.unknown->marks(j, target) != 0;
+  }
   /// Of each coefficient, M × K.
   [[nodiscard]] MatD deviations() const;
 

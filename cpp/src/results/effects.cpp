@@ -112,6 +112,8 @@ Matrix GaussianFit::effect_std(Index term, const Data& x, const Options& options
   Matrix out(design.all().count, coef.cols());
   RowCheck check(predictor.drops_missing, design);
   for (Index t = 0; t < coef.cols(); ++t) {
+    std::vector<bool> unknown(span.count);
+    for (Index j = 0; j < span.count; ++j) unknown[j] = factor.unknown(span.first + j, t);
     const BlockMultiplier multiplier = rows.times(factor.rows(span.first, span.count, t), false);
     Pass pass(design, design.all(), multiplier.cycles_per_row(), runtime);
     std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
@@ -119,8 +121,12 @@ Matrix GaussianFit::effect_std(Index term, const Data& x, const Options& options
       design.pack(at.rows, {}, false, at.block);
       const auto along = values_of(multiplier(at.block, scratch[at.worker]));
       auto own = map(out).middleRows(at.rows.first, at.rows.count);
-      for (Index i = 0; i < at.rows.count; ++i)
-        own(i, t) = touches(design, at.block, i, open) ? kInfinity : safe_norm(along.row(i));
+      for (Index i = 0; i < at.rows.count; ++i) {
+        own(i, t) = touches(design, at.block, i, open) ? kInfinity
+                    : covariance->unknown && touches(design, at.block, i, unknown)
+                        ? kNaN
+                        : safe_norm(along.row(i));
+      }
       if (t + 1 < coef.cols()) return;
       MatD widened = own;
       own_variance.add(at.block, widened);

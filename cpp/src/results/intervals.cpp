@@ -18,6 +18,15 @@ Interval around(const Matrix& centre, const Matrix& deviation, double factor) {
           detail::to_matrix(map(centre) + factor * map(deviation))};
 }
 
+Interval posterior_band(const GaussianFit& fit, const Data& x, double level, Band band,
+                        const Options& options) {
+  const double normal = critical_value(level, kInfinity);
+  Matrix deviation = fit.predict_std(x, band, options);
+  for (Index t = 0; t < deviation.cols(); ++t)
+    map(deviation).col(t) *= fit.df_bands.empty() ? normal : critical_value(level, fit.df_bands[t]);
+  return around(fit.predict(x, options), deviation, 1);
+}
+
 }  // namespace
 
 Matrix LeastSquaresFit::pvalues(const Options& options) const {
@@ -53,14 +62,12 @@ Interval LeastSquaresFit::predict_interval(const Data& x, double level, Band ban
 
 Interval AdditiveFit::predict_interval(const Data& x, double level, Band band,
                                        const Options& options) const {
-  const double factor = critical_value(level, kInfinity);
-  return around(predict(x, options), predict_std(x, band, options), factor);
+  return posterior_band(*this, x, level, band, options);
 }
 
 Interval Posterior::predict_interval(const Data& x, double level, Band band,
                                      const Options& options) const {
-  const double factor = critical_value(level, kInfinity);
-  return around(predict(x, options), predict_std(x, band, options), factor);
+  return posterior_band(*this, x, level, band, options);
 }
 
 }  // namespace gramfit

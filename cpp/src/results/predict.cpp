@@ -197,10 +197,15 @@ void predict_rows(const Fit& fit, const Data& x, std::span<double> out, Matrix* 
 
 Index rows_in(const Data& x) { return x.sparse ? x.sparse->rows : Source(x, "X").rows(); }
 
-void add_effects(const Fit& fit, const AbsorbedFactor& factor, const Source& keys, Matrix& out,
-                 Matrix& low) {
+// Returns each row's level, if the factor's levels are not all linked with the others'.
+Indices add_effects(const Fit& fit, const AbsorbedFactor& factor, const Source& keys, Matrix& out,
+                    Matrix& low) {
   const Levels levels(factor.levels);
+  const bool apart = factor.components.size() > 0;
+  Indices found;
   if (factor.effects.rows() != levels.size() || factor.effects.cols() != out.cols() ||
+      (apart && (factor.components.rows() != levels.size() ||
+                 factor.components.cols() != std::ssize(fit.absorbed))) ||
       (factor.effects_low.size() > 0 && factor.effects_low.size() != factor.effects.size()))
     refuse("the fit's effects do not suit their levels; use a fit as an estimator returned it");
   const KnownKeys known(keys, levels, fit.predictor.drops_missing);
@@ -209,6 +214,7 @@ void add_effects(const Fit& fit, const AbsorbedFactor& factor, const Source& key
     const Rows rows = Rows{0, out.rows()}.slice(first, blocking::kRows);
     // A row that was dropped may have a level that no other has.
     known.find(rows, places.data(), [&](Index i) { return std::isnan(out(first + i, 0)); });
+    if (apart) found.insert(found.end(), places.begin(), places.begin() + rows.count);
     for (Index i = 0; i < rows.count; ++i) {
       for (Index t = 0; t < out.cols(); ++t) {
         const Index level = places[i];
@@ -222,6 +228,22 @@ void add_effects(const Fit& fit, const AbsorbedFactor& factor, const Source& key
             Dd(factor.effects(level, t), factor.effects_low.data()[level * out.cols() + t]);
         value = sum.hi;
         low(first + i, t) = sum.lo;
+      }
+    }
+  }
+  return found;
+}
+
+// A constant can move between two factors' effects within each set of linked levels. So the data
+// say nothing of the sum of two effects from different sets.
+void mark_unlinked(const Fit& fit, const std::vector<Indices>& levels, Matrix& out) {
+  for (Index f = 0; f < std::ssize(levels); ++f) {
+    for (Index g = 0; g < f && !levels[f].empty(); ++g) {
+      for (Index i = 0; i < std::ssize(levels[g]); ++i) {
+        if (levels[f][i] >= 0 && levels[g][i] >= 0 &&
+            fit.absorbed[f].components(levels[f][i], g) !=
+                fit.absorbed[g].components(levels[g][i], f))
+          map(out).row(i).setConstant(kNaN);
       }
     }
   }
@@ -248,11 +270,15 @@ Matrix Fit::predict_with_effects(const Data& x, const std::vector<Data>& factors
                                  const Options& options) const {
   const std::vector<Source> keys = absorbed_keys(*this, factors, x);
   // Effects that took nearly all of a column cancel against its part in the prediction.
-  const bool cancels = !absorbed.empty() && absorbed[0].effects_low.size() > 0;
+  const bool cancels = std::ranges::any_of(
+      absorbed, [](const AbsorbedFactor& each) { return each.effects_low.size() > 0; });
   Matrix out(rows_in(x), coef.cols());
   Matrix low(cancels ? out.rows() : 0, out.cols());
   predict_rows(*this, x, {out.data(), out.size()}, cancels ? &low : nullptr, options);
-  for (std::size_t f = 0; f < keys.size(); ++f) add_effects(*this, absorbed[f], keys[f], out, low);
+  std::vector<Indices> levels(keys.size());
+  for (std::size_t f = 0; f < keys.size(); ++f)
+    levels[f] = add_effects(*this, absorbed[f], keys[f], out, low);
+  mark_unlinked(*this, levels, out);
   return out;
 }
 

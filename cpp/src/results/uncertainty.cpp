@@ -11,9 +11,17 @@ namespace gramfit {
 namespace detail {
 namespace {
 
-void mark_dependent(const GaussianFit& fit, Matrix& rows) {
+// Makes NaN of each coefficient that has no error. Column c of the rows is for target(c).
+template <class Target>
+void mark_undefined(const GaussianFit& fit, const CovarianceRoot& factor, Target target,
+                    Matrix& rows) {
   for (const Index j : fit.report.dependent) {
     if (j >= 0 && j < rows.rows()) map(rows).row(j).setConstant(kNaN);
+  }
+  for (Index j = 0; j < rows.rows() && fit.covariance->unknown; ++j) {
+    for (Index c = 0; c < rows.cols(); ++c) {
+      if (factor.unknown(j, target(c))) rows(j, c) = kNaN;
+    }
   }
 }
 
@@ -83,7 +91,7 @@ Matrix GaussianFit::cov(Index target, const Options& options) const {
     map(result).block(first, first, count, m - first) = strip.rightCols(m - first);
     map(result).block(first, first, m - first, count) = strip.rightCols(m - first).transpose();
   }
-  mark_dependent(*this, result);
+  mark_undefined(*this, factor, [&](Index) { return target; }, result);
   for (Index i = 0; i < m; ++i) {
     if (!std::isnan(result(i, i))) continue;
     runtime.poll();
@@ -94,9 +102,10 @@ Matrix GaussianFit::cov(Index target, const Options& options) const {
 
 Matrix GaussianFit::standard_error(const Options& options) const {
   Runtime runtime = runtime_for(*this, options);
-  Matrix result = to_matrix(CovarianceRoot(*this, runtime).deviations());
+  const CovarianceRoot factor(*this, runtime);
+  Matrix result = to_matrix(factor.deviations());
   require_no_infinity(map(result), "stderr");
-  mark_dependent(*this, result);
+  mark_undefined(*this, factor, std::identity(), result);
   return result;
 }
 
@@ -106,7 +115,7 @@ std::vector<double> GaussianFit::intercept_standard_error(const Options& options
   std::vector<double> result(coef.cols());
   if (!predictor.has_intercept) return result;
   for (Index t = 0; t < coef.cols(); ++t) {
-    result[t] = covariance->intercept_defined
+    result[t] = covariance->intercept_defined && !factor.unknown(factor.m(), t)
                     ? hypotenuse(safe_norm(factor.intercept_sources(t)), factor.mean_deviation(t))
                     : kNaN;
   }
@@ -122,9 +131,10 @@ Matrix GaussianFit::intercept_cov(const Options& options) const {
   for (Index t = 0; t < coef.cols(); ++t) {
     runtime.poll();
     map(result).col(t) += factor.from_sources(factor.intercept_sources(t), t).transpose();
+    if (factor.unknown(factor.m(), t)) map(result).col(t).setConstant(kNaN);
   }
   require_no_infinity(map(result), "intercept_cov");
-  mark_dependent(*this, result);
+  mark_undefined(*this, factor, std::identity(), result);
   return result;
 }
 

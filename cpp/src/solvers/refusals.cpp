@@ -30,7 +30,9 @@ constexpr std::array kChoiceNames{"least_squares",
                                   "cv='loo'",
                                   "cv='gcv'",
                                   "stderr",
-                                  "lam > 0"};
+                                  "lam > 0",
+                                  "NeweyWest without time",
+                                  "standardize"};
 
 struct Refusal {
   Choices first;
@@ -66,6 +68,8 @@ constexpr Refusal kRefusals[] = {
     {kAbsorb, kFolds | kLeaveOneOut,
      "rows that are held out would still help to find their own effects; use ridge_cv with "
      "cv='gcv', or put the factor in the basis"},
+    {kAbsorb, kUntimedLags,
+     "the order of a panel's rows does not say which are neighbours; give NeweyWest time and by"},
     {kSeveralAbsorbed, kByLeverage,
      "the leverages need an inverse that iteration does not give; use HC1 or clusters"},
     {kMoments, kAbsorb | kRobust | kFolds,
@@ -95,6 +99,7 @@ Choices choices_of(const Options& options) {
          when(options.intercept == false, kNoIntercept) | when(!inference.absorb.empty(), kAbsorb) |
          when(inference.absorb.size() > 1, kSeveralAbsorbed) |
          when(inference.errors != Errors::classical, kRobust) |
+         when(inference.errors == Errors::newey_west && !inference.time, kUntimedLags) |
          when(inference.errors == Errors::hc2 || inference.errors == Errors::hc3, kByLeverage);
 }
 

@@ -31,6 +31,8 @@ enum Choices : std::uint32_t {  // NOLINT(performance-enum-size)
   kGeneralized = 1 << 20,
   kStandardErrors = 1 << 21,
   kPositiveLam = 1 << 22,
+  kUntimedLags = 1 << 23,
+  kStandardize = 1 << 24,
 };
 
 constexpr Choices operator|(Choices a, Choices b) { return static_cast<Choices>(+a | +b); }

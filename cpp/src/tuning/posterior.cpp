@@ -97,6 +97,12 @@ Solution posterior_of(NormalEquations& equations, const Prior& prior, Variances&
     if (variances.prior_var[k] == kInfinity && !prior_var[k])
       refuse("prior_var overflows; rescale X and y");
     variances.log_evidence.push_back(chosen[k].log_evidence);
+    const double shrunk = spectrum.filter({chosen[k].lam}).complement.sum();
+    const double flat =
+        chosen[k].prior == kInfinity ? 0.0 : static_cast<double>(spectrum.rank() - spectrum.free);
+    variances.df_bands.push_back(
+        noise_var[k] ? kInfinity
+                     : posterior_df(spectrum.residual_df + shrunk, spectrum.residual_df + flat));
     // A λ that the caller reads, or gives as two variances, refers to the undivided sums.
     const bool given = noise_var[k] && prior_var[k];
     variances.lam.push_back(chosen[k].lam * (given ? 1 : ratio));

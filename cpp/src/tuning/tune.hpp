@@ -24,6 +24,7 @@ struct Variances {
   std::vector<double> prior_var;
   std::vector<double> lam;
   std::vector<double> log_evidence;
+  std::vector<double> df_bands;
 };
 
 /// By the evidence. The solution has the posterior's covariance.

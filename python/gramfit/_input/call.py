@@ -8,9 +8,9 @@ from .._basis.terms import Categorical, Linear
 from .._results.result import Context
 from .._results.tables import library_of
 from .data import read
-from .named import separate
+from .named import is_name, separate
 from .options import Options, Settings, drops, settings_of
-from .robust import factors_of, read_inference
+from .robust import factors_of, key_names, read_inference
 
 
 class Call(NamedTuple):
@@ -36,7 +36,7 @@ def _default_basis(frame: Any) -> Basis | None:
     return sum(parts[1:], parts[0])
 
 
-def _read_inputs(X: Any, basis: Basis | None, gaps: bool) -> tuple[Any, Basis | None]:
+def _read_inputs(X: Any, basis: Basis | None, targets: Any, gaps: bool) -> tuple[Any, Basis | None]:
     """The basis that comes back is None only if the columns are the features as they are."""
     wanted = None
     if basis is None and hasattr(X, "taken"):
@@ -46,9 +46,14 @@ def _read_inputs(X: Any, basis: Basis | None, gaps: bool) -> tuple[Any, Basis | 
         if not free and basis is None:
             raise ValueError(f"X has only the columns {sorted(taken)}; give it a feature too")
         basis = wrap((basis or Linear())._core.pinned(free))
+        used = set(basis._reads(X.names, len(X.names)))
+        if both := [X.names[j] for j in used if X.names[j] in targets]:
+            raise ValueError(
+                f"the basis reads the column {both[0]!r}, which is the target; place it on the "
+                "other columns, by name"
+            )
         # The fit then knows X without those columns, so it can predict from an array of the others.
         if free and not basis._core.counts_columns():
-            used = set(basis._reads(X.names, len(X.names)))
             wanted = [name for j, name in enumerate(X.names) if j in used or name not in taken]
     return read(X, "X", wanted, reads=reads_of(basis), gaps=gaps).data, basis
 
@@ -56,11 +61,17 @@ def _read_inputs(X: Any, basis: Basis | None, gaps: bool) -> tuple[Any, Basis | 
 def read_call(X: Any, y: Any, options: Options, targets: bool = True) -> Call:
     """Every column that an option names is taken before X is read, so that it is no feature."""
     gaps, factors = drops(options), factors_of(options.get("absorb"))
+    named_y = y
     frame, y, weights = separate(X, y, options.get("weights"))
     settings = settings_of(options | {"weights": weights})
     settings |= read_inference(frame, X, options.get("errors", "classical"), factors, gaps)
-    inputs, basis = _read_inputs(frame, check_basis(options.get("basis")), gaps)
+    named = y.names if is_name(named_y) else ()
+    inputs, basis = _read_inputs(frame, check_basis(options.get("basis")), named, gaps)
     settings["basis"] = basis and basis._core
     y, target_names, flat = read(y, "y", gaps=gaps) if targets else (None, None, True)
     names = tuple(name for name, _ in factors)
-    return Call(inputs, y, settings, Context(target_names, flat, False, library_of(frame), names))
+    given = options.get("weights")
+    weighted = given if isinstance(given, str) else given is not None
+    context = Context(target_names, flat, False, library_of(frame), names)
+    context = context._replace(weights=weighted, keys=key_names(options.get("errors")))
+    return Call(inputs, y, settings, context)

@@ -1,6 +1,6 @@
 """What the estimators take as ``errors`` and ``absorb``."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
 from .arrays import as_whole
@@ -41,8 +41,14 @@ class NeweyWest:
     Parameters
     ----------
     lags : int
-        How many rows apart two may still be correlated. Their share falls linearly with the
+        How many steps apart two rows may still be correlated. Their share falls linearly with the
         distance, which is Bartlett's kernel.
+    time : array of shape (N,), or the name of a column, optional
+        Each row's time. A step is then from one distinct time in the data to the next, and the rows
+        may come in any order. Without it a step is a row. Absorbed effects need it.
+    by : array of shape (N,), or the name of a column, optional
+        Each row's series, such as its firm. Only rows of one series are correlated, and no time may
+        repeat within one.
 
     Raises
     ------
@@ -56,6 +62,9 @@ class NeweyWest:
     """
 
     lags: int
+    _: KW_ONLY
+    time: Any = None
+    by: Any = None
 
     def __post_init__(self) -> None:
         as_whole(self.lags, "lags", 0)
@@ -88,6 +97,12 @@ def factors_of(absorb: Any) -> list[tuple[Any, Any]]:
     return list(zip(unique, absorb if several else [absorb], strict=True))
 
 
+def key_names(errors: Any) -> tuple[str, ...]:
+    """The columns of X that the errors name."""
+    keys = (getattr(errors, role, None) for role in ("a", "b", "time", "by"))
+    return tuple(key for key in keys if isinstance(key, str))
+
+
 def read_inference(
     X: Any, original: Any, errors: Any, factors: list[tuple[Any, Any]], gaps: bool
 ) -> dict[str, Any]:
@@ -106,12 +121,16 @@ def read_inference(
         )
 
     def keys(column: Any, role: str) -> Any:
+        if column is None:
+            return None
         require_aligned(original, **{role: column})
         return read_keys(X, column, gaps, role)
 
     return {
         "errors": kind,
         "lags": lags,
+        "time": keys(getattr(errors, "time", None), "time"),
+        "by": keys(getattr(errors, "by", None), "by"),
         "clusters": [keys(c, "clusters") for c in clusters],
         "absorb": [keys(f, "absorb") for _, f in factors],
     }

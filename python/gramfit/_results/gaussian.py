@@ -11,10 +11,11 @@ from .._input.arrays import (
     as_flag,
     as_float,
     as_seed,
-    as_threads,
     as_whole,
     read_only,
 )
+from .._input.named import separate
+from .._input.options import Missing, Options, settings_of
 from .._warnings import (
     warn_of_dependence,
     warn_of_derived,
@@ -70,7 +71,9 @@ class GaussianFit(Fit):
     def _estimates(self) -> dict[str, tuple[Any, Any]]:
         return super()._estimates() | {"stderr": (self.intercept_stderr, self.stderr)}
 
-    def predict_std(self, X: Any, *, noise: bool = True, threads: int | None = None) -> Array:
+    def predict_std(
+        self, X: Any, *, noise: bool = True, weights: Any = None, threads: int | None = None
+    ) -> Array:
         """Return the standard deviation of the prediction at each row.
 
         Parameters
@@ -78,8 +81,11 @@ class GaussianFit(Fit):
         X : array, data frame or sparse matrix, shape (N, D) or (N,)
             The rows. A frame's columns are found by name, and an array's by position.
         noise : bool
-            Whether to include the noise of a new observation of row weight 1. Without it, the
-            result is for the fitted curve itself.
+            Whether to include the noise of a new observation. Without it, the result is for the
+            fitted curve itself.
+        weights : array of shape (N,), or the name of a column, optional
+            The rows' weights, by which their noise variance is divided. The default is the column
+            that was named when fitting, if X has it, and otherwise 1.
         threads : int, optional
             The most threads to use. The default is what the estimator was given.
 
@@ -93,13 +99,33 @@ class GaussianFit(Fit):
         ValueError
             If the fit has bounds or absorbed effects, or X does not suit it.
         """
-        settings = as_flag(noise, "noise"), as_threads(threads)
-        return self._rows(self._core.predict_std(self._table(X).data, *settings))
+        return self._rows(self._core.predict_std(*self._band(X, noise, weights, threads)))
+
+    def _fitted_weights(self, X: Any, weights: Any) -> tuple[Any, Any]:
+        """X and the weights, which by default are the column that the fit had."""
+        name = self._context.weights
+        if weights is None and isinstance(name, str):
+            weights = name if name in getattr(separate(X, None, None)[0], "names", ()) else None
+        frame, _, weights = separate(X, None, weights)
+        return frame, weights
+
+    def _band(self, X: Any, noise: bool, weights: Any, threads: int | None) -> tuple[Any, ...]:
+        noise = as_flag(noise, "noise")
+        X, weights = self._fitted_weights(X, weights) if noise else (X, None)
+        missing: Missing = "drop" if self._core.predictor.drops_missing else "raise"
+        settings = settings_of(Options(weights=weights, missing=missing, threads=threads))
+        return self._table(X).data, noise, settings
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, noise: bool = True, threads: int | None = None
+        self,
+        X: Any,
+        level: float = 0.95,
+        *,
+        noise: bool = True,
+        weights: Any = None,
+        threads: int | None = None,
     ) -> tuple[Array, Array]:
-        """Return the band around the predictions.
+        """Return the band around the predictions. It uses Student's t if the noise was estimated.
 
         Parameters
         ----------
@@ -108,8 +134,11 @@ class GaussianFit(Fit):
         level : float
             The probability that the interval covers, between 0 and 1.
         noise : bool
-            Whether to include the noise of a new observation of row weight 1. Without it, the
-            result is for the fitted curve itself.
+            Whether to include the noise of a new observation. Without it, the result is for the
+            fitted curve itself.
+        weights : array of shape (N,), or the name of a column, optional
+            The rows' weights, by which their noise variance is divided. The default is the column
+            that was named when fitting, if X has it, and otherwise 1.
         threads : int, optional
             The most threads to use. The default is what the estimator was given.
 
@@ -122,8 +151,8 @@ class GaussianFit(Fit):
         ValueError
             If the fit has bounds or absorbed effects, or X does not suit it.
         """
-        settings = as_float(level, "level"), as_flag(noise, "noise"), as_threads(threads)
-        lower, upper = self._core.predict_interval(self._table(X).data, *settings)
+        band = self._band(X, noise, weights, threads)
+        lower, upper = self._core.predict_interval(as_float(level, "level"), *band)
         return self._rows(lower), self._rows(upper)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from .. import _core
 from .._input.arrays import Array, PerTarget, as_float, as_floats, as_matrix, read_only
 from .._input.data import read, require_aligned
-from .._input.named import is_name, separate
+from .._input.named import is_name, read_keys, separate
 from .._input.options import Options, settings_of
 from .._warnings import listing
 from .fits import Fit
@@ -211,6 +211,7 @@ class LeastSquaresFit(GaussianFit):
         ----------
         X, y, weights
             The inputs, targets and row weights that were fitted, since a fit keeps none of them.
+            Weights that were a named column of X are found again.
         absorb : array of shape (N,), or a list of those, optional
             Each row's levels of the absorbed factors, if X lacks those columns.
 
@@ -225,8 +226,13 @@ class LeastSquaresFit(GaussianFit):
         """
         frame, settings = self._with_factors(X, absorb)
         require_aligned(X, y=y, weights=weights)
-        frame, y, weights = separate(frame, y, weights)
+        frame, weights = self._fitted_weights(frame, weights)
+        if weights is None and self._context.weights:
+            raise ValueError("the fit had row weights, and weights is None; pass the same ones")
+        frame, y, _ = separate(frame, y, None)
         gaps = self._core.predictor.drops_missing
+        keys = [key for key in self._context.keys if gaps and key in getattr(frame, "names", ())]
+        settings["clusters"] = [read_keys(frame, key, gaps) for key in keys]
         options = Options(weights=weights, missing="drop" if gaps else "raise")
         settings = settings_of(options) | settings
         each = self._core.diagnostics(

@@ -35,6 +35,8 @@ class Context(NamedTuple):
     factors: tuple[Any, ...] = ()  # The name, or else the position, of each that was absorbed.
     index: Any = None  # Of many fits: a pandas index of the rows, or the groups' keys.
     by: str | None = None  # The column of X that those keys came from.
+    weights: str | bool = False  # The name of their column, or else whether there were any.
+    keys: tuple[str, ...] = ()  # The columns that the errors read, whose gaps dropped rows too.
 
 
 class Result:

@@ -72,6 +72,11 @@ def _common_notes(fit: Any) -> list[str]:
         notes.insert(0, f"absorbed: {', '.join(factors)}")
     if hasattr(fit, "noise_var") and not fit._core.has_covariance():
         notes.append("There are no standard errors, since the coefficients have bounds.")
+    if hasattr(fit, "noise_var") and fit._core.unknown_errors():
+        notes.append(
+            "Some robust errors cannot be estimated (nan): a single cluster or row decides the "
+            "coefficient, or its variance came out as 0."
+        )
     if dependent:
         has_errors = "stderr" in fit._estimates()
         effect = "standard errors are undefined (nan)" if has_errors else "values are not unique"
@@ -100,6 +105,8 @@ def _notes(fit: Any) -> Iterator[list[str]]:
         ]
         if absorbed:
             notes.append(f"{absorbed}; within R^2 {within:.6g}")
+        if fit._core.errors() == "clustered" and absorbed and np.isnan(fit.intercept_stderr).all():
+            notes.append("Beside these effects, the clusters give the intercept no error (nan).")
         if df == 0:
             notes.append(
                 "No residual degrees of freedom are left, so the noise is undefined (nan)."
