@@ -92,7 +92,13 @@ def warn_of_dependence(
 
 def warn_of_terms(core: _core.Fit, terms: Sequence[_core.Summand]) -> None:
     # Terms that share their unpenalised columns too are named by the warning of that.
-    if core.confounded and not core.report.dependent:
+    if len(core.confounded) == 1:
+        warn(
+            f"the term {terms[core.confounded[0]].name!r} adds nothing to the intercept or the "
+            "absorbed effects, so the data do not give its variance (nan); leave it out",
+            RankWarning,
+        )
+    elif core.confounded and not core.report.dependent:
         warn(
             f"the terms {listing([terms[t].name for t in core.confounded])} cannot be told apart, "
             "so the data do not say how the variance divides between them; leave one out",

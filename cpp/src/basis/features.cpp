@@ -33,6 +33,16 @@ bool BoundTerm::allows_unseen() const {
                              [&](Index i) { return term->coding(i).allows_unseen; });
 }
 
+std::vector<const BoundTerm*> BoundTerm::leaves() const {
+  if (!term->is_product()) return {this};
+  std::vector<const BoundTerm*> all;
+  for (const Features* factor : term->factors()) {
+    for (const BoundTerm& bound : factor->terms())
+      std::ranges::copy(bound.leaves(), std::back_inserter(all));
+  }
+  return all;
+}
+
 Features::Features(const Basis& basis, const Source& x, std::shared_ptr<const Names> names)
     : layout_{basis, x.cols(), {}, {}, std::move(names)} {
   bind([&](const Term& term, const Indices& inputs) {
@@ -143,6 +153,16 @@ Names Features::names(Names inputs) const {
   Names result;
   for (const BoundTerm& bound : terms_)
     bound.term->name(bound.own_names(inputs), bound.span.count, result);
+  // Two terms of one kind, such as the waves of two periods, name different functions alike.
+  if (std::set(result.begin(), result.end()).size() == result.size()) return result;
+  const std::vector<Symbol> all = symbols();
+  std::map<std::string, std::map<Symbol, std::size_t>> meanings;
+  for (std::size_t j = 0; j < result.size(); ++j) {
+    std::map<Symbol, std::size_t>& own = meanings[result[j]];
+    if (const std::size_t number = own.try_emplace(all[j], own.size() + 1).first->second;
+        number > 1)
+      result[j] += join(" #", number);
+  }
   return result;
 }
 
@@ -182,25 +202,6 @@ Features Features::about(std::vector<double> origin) const {
   if (std::ranges::all_of(origin, [](double value) { return value == 0; })) origin.clear();
   moved.layout_.origin = std::move(origin);
   return moved;
-}
-
-AffineMap Features::map_to(const Features& other) const {
-  std::vector<Entry> entries;
-  VecDd constant = VecDd::Zero(count_);
-  for (const BoundTerm& bound : terms_) {
-    VecDd step(std::ssize(bound.inputs));
-    for (Index i = 0; i < step.size(); ++i) {
-      step[i] = Dd::sum(raw() ? 0.0 : origin_of(bound)[i],
-                        other.raw() ? 0.0 : -other.origin_of(bound)[i]);
-    }
-    if (bound.term->origin_power() > 0 && !step.cast<double>().isZero(0)) {
-      bound.term->translate(step, bound.span.first, entries, constant);
-      continue;
-    }
-    for (Index j = bound.span.first; j < bound.span.first + bound.span.count; ++j)
-      entries.emplace_back(j, j, 1.0);
-  }
-  return {sparse_of(count_, count_, entries), std::move(constant)};
 }
 
 MatD Features::constant_combinations() const {

@@ -2,6 +2,8 @@
 // terms say of Φ as a whole.
 #pragma once
 
+#include <map>
+
 #include "basis/term.hpp"
 
 namespace gramfit::detail {
@@ -23,6 +25,8 @@ struct BoundTerm {
   [[nodiscard]] Names own_names(const Names& all) const;
   [[nodiscard]] std::string label(const Names& all) const { return term->label(own_names(all)); }
   [[nodiscard]] bool allows_unseen() const;
+  /// The terms that a product is made of, in the order of its inputs; or else this one.
+  [[nodiscard]] std::vector<const BoundTerm*> leaves() const;
   /// Throws if one of the rows has a level that the term refuses.
   void require_seen(const Source& x, Rows rows) const;
 };
@@ -76,6 +80,9 @@ class Features {
   [[nodiscard]] const double* origin_of(const BoundTerm& bound) const {
     return raw() ? nullptr : &layout_.origin[bound.first_input];
   }
+  /// For each input of each term: see Term::origin_power(). It is 0 where the origin cannot move.
+  [[nodiscard]] std::vector<int> origin_powers() const;
+  [[nodiscard]] bool has_moved_product() const;
   /// The columns about the origin of `other`, from those about this one.
   [[nodiscard]] AffineMap map_to(const Features& other) const;
 
@@ -89,7 +96,11 @@ class Features {
   [[nodiscard]] VecD sensitivity(const TermSummary& all) const;
   /// The terms' own penalties, in order. That of `shrunk` follows those of the terms within it.
   [[nodiscard]] Index penalties() const;
-  [[nodiscard]] Smoothing smoothing(Runtime& runtime) const;
+  /// `replaced` has that of some terms, by their numbers.
+  [[nodiscard]] Smoothing smoothing(Runtime& runtime,
+                                    const std::map<Index, Smoothing>& replaced = {}) const;
+  /// Whether a term, or a factor of it, is shrunk.
+  [[nodiscard]] bool is_shrunk(Index term) const;
   /// The label of the first term that has one.
   [[nodiscard]] std::string penalised_term() const;
 

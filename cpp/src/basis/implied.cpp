@@ -1,5 +1,6 @@
 #include "basis/implied.hpp"
 
+#include <bit>
 #include <map>
 
 #include "runtime/refuse.hpp"
@@ -8,6 +9,22 @@ namespace gramfit::detail {
 namespace {
 
 constexpr double kNegligibleEntry = 1e-6;
+
+// A symbol of the term that holds this column, told apart from the same powers about another
+// origin. Centring takes the origin off a first power.
+Symbol about_origin(const Features& features, Symbol symbol, Index column, bool centred) {
+  if (features.raw() || (centred && symbol.size() == 1)) return symbol;
+  const BoundTerm& bound = *std::ranges::find_if(features.terms(), [&](const BoundTerm& each) {
+    return column < each.span.first + each.span.count;
+  });
+  for (Index i = 0; i < std::ssize(bound.inputs); ++i) {
+    const std::string input = input_symbol(bound.inputs[i]);
+    if (const double origin = features.origin_of(bound)[i]; origin != 0)
+      std::ranges::replace(symbol, input,
+                           join(input, " from ", std::bit_cast<std::uint64_t>(origin)));
+  }
+  return symbol;
+}
 
 }  // namespace
 
@@ -34,18 +51,22 @@ void Elimination::reduce(VecD& vector) const {
   }
 }
 
-MatD implied_null(const Features& features, bool centred) {
+MatD implied_null(const Features& features, bool centred, const Indices& absent) {
   if (features.plain()) return {};
   const Index m = features.count();
   // Each symbol's sums of columns, of which any two cancel. Centring makes 1 the sum of none.
   std::map<Symbol, std::vector<Indices>> sums;
   if (centred) sums[{}].emplace_back();
-  for (Margin& margin : features.margins())
-    sums[margin.symbol].push_back(std::move(margin.columns));
+  for (Margin& margin : features.margins()) {
+    if (margin.columns.empty()) continue;
+    sums[about_origin(features, margin.symbol, margin.columns[0], centred)].push_back(
+        std::move(margin.columns));
+  }
   if (sums.size() > sums.count({})) {
     const std::vector<Symbol> symbols = features.symbols();
     std::map<Symbol, Index> columns;
-    for (Index j = 0; j < m; ++j) columns.try_emplace(symbols[j], j);
+    for (Index j = 0; j < m; ++j)
+      columns.try_emplace(about_origin(features, symbols[j], j, centred), j);
     for (auto& [symbol, each] : sums) {
       if (const auto found = columns.find(symbol); found != columns.end())
         each.push_back({found->second});
@@ -59,6 +80,7 @@ MatD implied_null(const Features& features, bool centred) {
     for (const Index j : minus) vector[j] -= 1;
     if (independent.add(vector)) kept.emplace_back(vector.sparseView());
   };
+  for (const Index j : absent) add({j}, {});
   for (const auto& [symbol, each] : sums) {
     for (std::size_t i = 1; i < each.size(); ++i) add(each[i], each[0]);
   }

@@ -7,8 +7,8 @@
 namespace gramfit::detail {
 
 /// A basis of that null space, in Φ centred or not. A term that is merely repeated is no part of
-/// it.
-MatD implied_null(const Features& features, bool centred);
+/// it. The `absent` columns are known to be 0 in these rows.
+MatD implied_null(const Features& features, bool centred, const Indices& absent = {});
 
 /// Gaussian elimination on some vectors, each of which gives up its entry of the greatest priority.
 class Elimination {
@@ -19,6 +19,7 @@ class Elimination {
   bool add(VecD vector);
   /// Takes their span off the vector. Entries that cancel become zeros.
   void reduce(VecD& vector) const;
+  [[nodiscard]] const Indices& pivots() const { return pivots_; }
 
  private:
   VecD priority_;

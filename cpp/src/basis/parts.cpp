@@ -94,7 +94,7 @@ Index Features::penalties() const {
   return count;
 }
 
-Smoothing Features::smoothing(Runtime& runtime) const {
+Smoothing Features::smoothing(Runtime& runtime, const std::map<Index, Smoothing>& replaced) const {
   require_memory(cells(count_, penalties()), "the ", penalties(), " penalties of ", count_,
                  " terms");
   Smoothing all{{}, MatD::Zero(count_, penalties())};
@@ -102,7 +102,9 @@ Smoothing Features::smoothing(Runtime& runtime) const {
   auto run = shrunk_.begin();
   for (Index t = 0; t < std::ssize(terms_); ++t) {
     const Span span = terms_[t].span;
-    Smoothing own = terms_[t].term->smoothing(span.count, runtime);
+    Smoothing own =
+        replaced.contains(t) ? replaced.at(t) : terms_[t].term->smoothing(span.count, runtime);
+    for (const Index j : own.removed) all.removed.push_back(span.first + j);
     all.strengths.block(span.first, next, span.count, own.strengths.cols()) = own.strengths;
     next += own.strengths.cols();
     for (Smoothing::Rotation& rotation : own.rotations) {
@@ -115,6 +117,16 @@ Smoothing Features::smoothing(Runtime& runtime) const {
     }
   }
   return all;
+}
+
+bool Features::is_shrunk(Index term) const {
+  return std::ranges::any_of(
+             shrunk_,
+             [&](Span run) { return run.first <= term && term < run.first + run.count; }) ||
+         std::ranges::any_of(terms_[term].term->factors(), [](const Features* factor) {
+           return std::ranges::any_of(first_indices(std::ssize(factor->terms())),
+                                      [&](Index t) { return factor->is_shrunk(t); });
+         });
 }
 
 std::string Features::penalised_term() const {

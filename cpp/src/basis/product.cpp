@@ -7,9 +7,13 @@
 namespace gramfit::detail {
 namespace {
 
-// Factors work on their raw columns: a moved origin would bring in the other factor on its own.
+TermInputs inputs_from(Index first, Index count, const TermInputs& x) {
+  return {x.columns.subspan(first, count), x.rows, x.origin != nullptr ? x.origin + first : nullptr,
+          x.scratch};
+}
+
 TermInputs inputs_of(const BoundTerm& bound, const TermInputs& x) {
-  return {x.columns.subspan(bound.first_input, bound.inputs.size()), x.rows, nullptr, x.scratch};
+  return inputs_from(bound.first_input, std::ssize(bound.inputs), x);
 }
 
 bool is_banded(const Features& factor) {
@@ -203,14 +207,14 @@ class ProductTerm : public Term {
     return product_smoothing(left_.smoothing(runtime), right_.smoothing(runtime));
   }
 
-  [[nodiscard]] bool is_product() const override { return true; }
+  [[nodiscard]] std::vector<const Features*> factors() const override { return {&left_, &right_}; }
   [[nodiscard]] bool is_smooth() const override { return smooth_; }
 
  private:
   [[nodiscard]] Index column(Index i, Index j) const { return i * right_.count() + j; }
 
   [[nodiscard]] TermInputs right_inputs(const TermInputs& x) const {
-    return {x.columns.subspan(left_.input_count()), x.rows, nullptr, x.scratch};
+    return inputs_from(left_.input_count(), right_.input_count(), x);
   }
 
   // The names of the inputs, at their places among the columns of X.

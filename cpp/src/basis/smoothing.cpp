@@ -62,6 +62,13 @@ Smoothing::Rotation kronecker(const Smoothing::Rotation& a, const Smoothing::Rot
   return both;
 }
 
+// Householder's reflection, whose first column is along the vector.
+MatD reflection_to(VecD vector) {
+  vector[0] += std::copysign(vector.norm(), vector[0]);
+  return MatD::Identity(vector.size(), vector.size()) -
+         vector * (2 / vector.squaredNorm()) * vector.transpose();
+}
+
 }  // namespace
 
 Smoothing difference_smoothing(Index k, int order, bool circular, Runtime& runtime) {
@@ -84,6 +91,36 @@ Smoothing difference_smoothing(Index k, int order, bool circular, Runtime& runti
   Smoothing result{{{first_indices(k), MatD(k, k)}}, MatD::Zero(k, 1)};
   result.strengths.bottomRows(k - free) = orthogonalise(images, waves, runtime, true).cwiseAbs2();
   result.rotations[0].axes << null, waves;
+  return result;
+}
+
+// The free axes are turned first, so that all but one of them stay exactly free.
+Smoothing constrained_smoothing(const Smoothing& whole, const VecD& normal, Runtime& runtime) {
+  const Index k = normal.size();
+  require_memory(8 * cells(k, k), "the constraint on a factor of ", k, " columns");
+  Smoothing result{{{first_indices(k),
+                     whole.rotations.empty() ? MatD::Identity(k, k) : whole.rotations[0].axes}},
+                   whole.strengths};
+  MatD& axes = result.rotations[0].axes;
+  const auto turn = [&](const Indices& chosen) {
+    auto own = axes(Eigen::seqN(0, k), chosen);
+    MatD reflection = reflection_to(product(MatD(own.transpose()), normal, runtime));
+    own = product(MatD(own), reflection, runtime);
+    return reflection;
+  };
+  Index free = 0;
+  while (free < k && whole.strengths.row(free).isZero(0)) ++free;
+  if (free > 0) turn(first_indices(free));
+  if (free == k) return result;
+  Indices rest = first_indices(k);
+  std::erase_if(rest, [&](Index i) { return i > 0 && i < free; });
+  const Index count = std::ssize(rest) - 1;
+  MatD images =
+      VecD(whole.strengths.col(0)(rest)).cwiseSqrt().asDiagonal() * turn(rest).rightCols(count);
+  MatD waves = axes.rightCols(count);
+  result.strengths.bottomRows(count) = orthogonalise(images, waves, runtime, true).cwiseAbs2();
+  result.strengths(0, 0) = 0;
+  axes.rightCols(count) = waves;
   return result;
 }
 

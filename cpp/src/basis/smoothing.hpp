@@ -17,10 +17,15 @@ struct Smoothing {
   };
   std::vector<Rotation> rotations;  // Any other coefficient is its own coordinate.
   MatD strengths;                   // Coordinates × penalties: the diagonal of each.
+  Indices removed{};  // NOLINT(readability-redundant-member-init): coordinates that are held at 0.
 };
 
 /// DᵀD, where D takes differences of this order among k coefficients, which may lie on a circle.
 Smoothing difference_smoothing(Index k, int order, bool circular, Runtime& runtime);
+
+/// The penalty of one term on the coefficients w with normalᵀw = 0. The first coordinate is along
+/// the normal, and is for the caller to remove.
+Smoothing constrained_smoothing(const Smoothing& whole, const VecD& normal, Runtime& runtime);
 
 /// A ⊗ I for each penalty of the left factor, and then I ⊗ B for each of the right.
 Smoothing product_smoothing(const Smoothing& left, const Smoothing& right);

@@ -47,6 +47,7 @@ struct Margin {
 };
 
 class ColumnStatistics;
+class Features;
 
 /// What a term asks of the data. Levels can be gathered chunk by chunk, and values cannot.
 enum class Learns : std::uint8_t { nothing, levels, values };
@@ -142,7 +143,9 @@ class Term {
   [[nodiscard]] virtual Smoothing smoothing(Index width, Runtime& /*runtime*/) const {
     return {{}, MatD(width, 0)};
   }
-  [[nodiscard]] virtual bool is_product() const { return false; }
+  /// The two factors of a product.
+  [[nodiscard]] virtual std::vector<const Features*> factors() const { return {}; }
+  [[nodiscard]] bool is_product() const { return !factors().empty(); }
   /// Whether it is a smooth, or has one as a factor.
   [[nodiscard]] virtual bool is_smooth() const { return false; }
 };

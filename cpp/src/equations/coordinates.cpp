@@ -66,6 +66,9 @@ Coordinates::Coordinates(const Features& features, bool intercept,
     from_raw_ = raw.matrix;
     at_zero_ = working.constant;
     raw_at_origin_ = raw.constant;
+  } else if (working.constant.cast<double>().isZero(0)) {
+    to_raw_ = working.matrix;
+    from_raw_ = raw.matrix;
   } else if (const MatD stated = features.constant_combinations(); stated.cols() > 0) {
     absorb_constant(raw, working, stated.col(0).cast<Dd>());
   } else if (const VecDd found = constant_in_data(sums(), working.constant, runtime);

@@ -37,6 +37,11 @@ struct Problem {
   }
   /// ‖w‖² of the raw coefficients, which settles what neither the data nor the penalty does.
   [[nodiscard]] Penalty raw_norm() const;
+  /// Whether the solver must use that. Where a product has an origin it would make the solver's
+  /// coefficients cancel, so there it is applied to the result; see Constraints.
+  [[nodiscard]] bool has_raw_norm() const {
+    return !coordinates.raw() && !features.has_moved_product();
+  }
 
   /// The terms whose columns sum to 1, where that makes them dependent. As doubles they do so only
   /// up to rounding, which a weak penalty would amplify. So the column with the greatest mean in

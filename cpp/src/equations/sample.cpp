@@ -69,6 +69,17 @@ Problem Sample::pose(const Features& chosen, Penalty penalty) {
           std::move(penalty)};
 }
 
+Hierarchy Sample::hierarchy(const Features& chosen) const {
+  const auto means = [this](const BoundTerm& spline) -> VecD {
+    if (rows_ == nullptr) return {};
+    const Design own =
+        rows_->with_features(features().only({{spline}, {}, {}, {}})).without_targets();
+    return accumulate<double>(own, own.all(), runtime).mean.cast<double>();
+  };
+  return Hierarchy(chosen, means,
+                   sums_ != nullptr ? VecD(sums_->sums.mean.cast<double>()) : VecD());
+}
+
 const Absorbed* Sample::absorbed(const Layout& layout) const {
   for (const Variant& each : variants_) {
     if (each.rows.features().layout().origin == layout.origin) return each.absorbed.get();

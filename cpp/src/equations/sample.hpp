@@ -4,6 +4,7 @@
 
 #include <forward_list>
 
+#include "basis/hierarchy.hpp"
 #include "equations/problem.hpp"
 #include "gram/origin.hpp"
 
@@ -34,6 +35,9 @@ class Sample {
   Sums<Dd> sums(const Features& chosen, bool extended);
   /// The problem on them, in their own coordinates.
   Problem pose(const Features& chosen, Penalty penalty);
+
+  /// That of `chosen`, whose splines are centred over this sample. Both must outlive the result.
+  [[nodiscard]] Hierarchy hierarchy(const Features& chosen) const;
 
   /// The effects that were taken off the features about this origin, or null.
   [[nodiscard]] const Absorbed* absorbed(const Layout& layout) const;

@@ -14,6 +14,18 @@ void Solution::set_coef(const MatDd& values) {
   coef_low = to_matrix(low_parts(values));
 }
 
+void Solution::impose(Constraints constraints, Runtime& runtime) {
+  if (constraints.directions.cols() == 0) return;
+  MatDd values = precise_coef();
+  constraints.impose(values, true, runtime);
+  set_coef(values);
+  if (covariance)
+    constraints.impose(covariance->root, covariance->needs_low_parts || !coordinates.raw(),
+                       runtime);
+  if (!coordinates.raw() && Features(layout).has_moved_product())
+    raw_constraints = std::move(constraints);
+}
+
 void Solution::recentre(const VecDd& mean) {
   for (Index j = 0; j < coef.rows(); ++j) {
     const Dd gap = mean[j] - moments.mean[j];

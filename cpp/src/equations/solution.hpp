@@ -3,6 +3,7 @@
 
 #include <gramfit/fits.hpp>
 
+#include "basis/hierarchy.hpp"
 #include "equations/dependence.hpp"
 #include "equations/tolerances.hpp"
 
@@ -45,6 +46,9 @@ struct Solution {
   std::vector<double> constant;  // M, or empty: the features that make one, with no intercept.
   std::optional<CovarianceFactor> covariance;
 
+  /// Those that the raw coefficients have yet to meet, since they are not the solver's.
+  std::optional<Constraints> raw_constraints;
+
   PathRecipe path;  // Of a cross-validation, with so many candidates.
   Index path_length = 0;
 
@@ -57,6 +61,8 @@ struct Solution {
   void note_terms(double size, double spread) {
     if (spread > 0 && kUnitRoundoff * size > kRoundingTolerance * spread) needs_low_parts = true;
   }
+  /// Moves the coefficients and their covariance along null vectors, which changes no prediction.
+  void impose(Constraints constraints, Runtime& runtime);
   /// For robust errors in double-double.
   void keep_low_parts() {
     needs_low_parts = true;

@@ -23,9 +23,12 @@ std::vector<double> pooled_origin(const SumsAbout& a, const SumsAbout& b) {
   std::vector<double> origin = a.features.layout().origin;
   origin.resize(a.features.input_count());
   const double fraction = b.sums.weight.hi / (a.sums.weight.hi + b.sums.weight.hi);
+  const std::vector<int> powers = a.features.origin_powers();
+  std::map<Index, double> shared;  // By column of X.
   for (const BoundTerm& bound : a.features.terms()) {
-    const int power = bound.term->origin_power();
-    for (Index i = 0; i < std::ssize(bound.inputs) && power > 0; ++i) {
+    for (Index i = 0; i < std::ssize(bound.inputs) && bound.term->origin_power() > 0; ++i) {
+      const int power = powers[bound.first_input + i];
+      if (power == 0) continue;
       const Index j = bound.span.first + i;
       const auto deviation = [&](const Sums<Dd>& sums) {
         return sums.norm(j) * sums.unit[j] / std::sqrt(sums.weight.hi);
@@ -40,6 +43,17 @@ std::vector<double> pooled_origin(const SumsAbout& a, const SumsAbout& b) {
       const bool suits =
           own == 0 ? growth(offset, spread, power) <= kMostGrowth : std::abs(offset) <= spread / 2;
       if (!suits && in_range_as_origin(own + offset, power)) own += offset;
+      shared[bound.inputs[i]] = own;
+    }
+  }
+  // A product's sums do not show its inputs, so it follows a polynomial, or else keeps the first
+  // origin that it has had.
+  for (const BoundTerm& bound : a.features.terms()) {
+    for (Index i = 0; i < std::ssize(bound.inputs) && bound.term->is_product(); ++i) {
+      double& own = origin[bound.first_input + i];
+      if (powers[bound.first_input + i] == 0) continue;
+      if (own == 0 && !b.features.raw()) own = b.features.origin_of(bound)[i];
+      own = shared.try_emplace(bound.inputs[i], own).first->second;
     }
   }
   return origin;
@@ -93,21 +107,28 @@ VecD sample_input(const Design& design, Rows rows, Index column) {
 
 std::optional<Features> choose_origin(const Design& design, double most_growth) {
   const Features& features = design.features();
-  std::vector<double> origin;
+  const std::vector<int> powers = features.origin_powers();
+  if (powers.empty()) return std::nullopt;
+  std::map<Index, Indices> slots;  // Of each column of X, among the terms' inputs.
   for (const BoundTerm& bound : features.terms()) {
-    const int power = bound.term->origin_power();
-    for (Index i = 0; i < std::ssize(bound.inputs) && power > 0; ++i) {
-      VecD sample = sample_input(design, design.all(), bound.inputs[i]);
-      if (sample.size() == 0) continue;
-      std::sort(sample.begin(), sample.end());
-      // The median is a value of the data, so constants become zeros and integers stay whole.
-      const double median = sample[sample.size() / 2];
-      const double spread = (sample.array() - median).abs().mean();
-      if (growth(median, spread, power) <= most_growth || !in_range_as_origin(median, power))
-        continue;
-      origin.resize(features.input_count());
-      origin[bound.first_input + i] = median;
+    for (Index i = 0; i < std::ssize(bound.inputs); ++i) {
+      if (powers[bound.first_input + i] > 0)
+        slots[bound.inputs[i]].push_back(bound.first_input + i);
     }
+  }
+  std::vector<double> origin;
+  for (const auto& [column, own] : slots) {
+    const int power = powers[std::ranges::max(own, {}, [&](Index slot) { return powers[slot]; })];
+    VecD sample = sample_input(design, design.all(), column);
+    if (sample.size() == 0) continue;
+    std::sort(sample.begin(), sample.end());
+    // The median is a value of the data, so constants become zeros and integers stay whole.
+    const double median = sample[sample.size() / 2];
+    const double spread = (sample.array() - median).abs().mean();
+    if (growth(median, spread, power) <= most_growth || !in_range_as_origin(median, power))
+      continue;
+    origin.resize(features.input_count());
+    for (const Index slot : own) origin[slot] = median;
   }
   return origin.empty() ? std::nullopt : std::optional(features.about(std::move(origin)));
 }
@@ -124,7 +145,8 @@ void SumsAbout::add(const SumsAbout& other) {
     return;
   }
   const auto movable = [](const BoundTerm& bound) { return bound.term->origin_power() > 0; };
-  if (std::ranges::none_of(features.terms(), movable)) return sums.add(other.sums);
+  if (features.raw() && other.features.raw() && std::ranges::none_of(features.terms(), movable))
+    return sums.add(other.sums);
   const Features target = features.about(pooled_origin(*this, other));
   if (target.layout().origin == features.layout().origin &&
       target.layout().origin == other.features.layout().origin) {

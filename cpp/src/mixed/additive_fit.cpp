@@ -16,6 +16,7 @@ namespace gramfit::detail {
 namespace {
 
 constexpr double kCyclesOfASearch = 100;  // For each cube of the number of axes.
+constexpr double kNoNoise = 1e-3;
 
 // Axes imposes the implied dependence itself, on these sums and on those of the levels alike. So
 // all that is taken from the problem's own preparation is what it found out about them.
@@ -53,7 +54,10 @@ class AdditiveFitter {
           levels->squares.cast<double>().cwiseSqrt();
   }
 
-  AdditiveFit run(Shrinkage* shrinkage) {
+  AdditiveFit run(const Hierarchy& hierarchy, Shrinkage* shrinkage) {
+    add_dependence();
+    add_constraints(hierarchy);
+    add_confounded();
     const Index k = sums_.k();
     std::vector<RemlChoice> choices(k);
     const double cycles =
@@ -111,6 +115,19 @@ class AdditiveFitter {
                             runtime_);
   }
 
+  // At a maximum of the evidence, each degree of freedom holds as much of the penalised sum of
+  // squares as any other. If the residuals hold none, there is no noise and the search has only
+  // stopped at its least λ. The variances then rest on the penalised degrees of freedom alone.
+  [[nodiscard]] double informative_rows(Index t, const MixedSolution& solution) const {
+    const double rows = model_.residual_df;
+    const double left =
+        sums_.effective_count() - sums_.absorbed - solution.edf.sum() - solution.level_edf;
+    const bool noiseless = plan_.lams.col(t).array().isNaN().all() && left >= 0.5 &&
+                           rows - left >= 0.5 &&
+                           solution.rss / left < kNoNoise * solution.penalised_rss / rows;
+    return noiseless ? rows - left : rows;
+  }
+
   void add_target(Index t, const RemlChoice& choice, const MixedSolution& solution) {
     const double unit = model_.target_unit[t];
     const MatDd moments =
@@ -122,7 +139,8 @@ class AdditiveFitter {
     // With decay, the statistics are those of the sums divided by its ratio.
     const double rows = model_.residual_df;
     const double squares = choice.perfect ? 0.0 : solution.penalised_rss;
-    const double deviation = rows > 0 ? unit * std::sqrt(squares / rows) : kNaN;
+    const double deviation =
+        rows > 0 ? unit * std::sqrt(squares / informative_rows(t, solution)) : kNaN;
     solution_.residual_norm[t] = choice.perfect ? 0.0 : std::sqrt(solution.rss) * unit;
     fit_.noise_var.push_back(deviation * deviation / sums_.decay_ratio);
     fit_.converged = fit_.converged && choice.converged;
@@ -136,6 +154,7 @@ class AdditiveFitter {
       fit_.variances(j, t) = lam == kInfinity ? 0.0
                              : lam == 0       ? kInfinity
                                               : deviation * deviation / lam;
+      if (unknown_variances_.contains(j)) fit_.variances(j, t) = kNaN;
     }
     const double flat = sums_.effective_count() - rows;
     const double log_det = solution.log_det + axes_.log_det_offset + problem_.absorbed.log_det +
@@ -154,6 +173,12 @@ class AdditiveFitter {
   // A free direction that several terms have in common is taken off each by its part in it.
   void add_edf(Index t, const MixedSolution& solution) {
     VecD each = 1 - axes_.raw_null.cast<double>().rowwise().squaredNorm().array();
+    for (Index j = 0; j < each.size() && constraints_.normals.cols() > 0; ++j) {
+      const Index own = plan_.feature(j);
+      each[j] = 1 - constraints_.normals.row(own).cast<double>().dot(
+                        constraints_.directions.row(own).cast<double>());
+    }
+    for (const Index j : axes_.removed) each[j] -= 1;
     for (Index i = 0; i < std::ssize(axes_.kept); ++i) each[axes_.kept[i]] += solution.edf[i] - 1;
     VecD all = VecD::Zero(plan_.features.count());
     for (Index j = 0; j < each.size(); ++j) all[plan_.feature(j)] = each[j];
@@ -224,12 +249,27 @@ class AdditiveFitter {
     factor_.open.assign(sums_.k(), null.cols());
   }
 
+  // Unless some features depend on each other, the null vectors are all implied.
+  void add_constraints(const Hierarchy& hierarchy) {
+    if (!Hierarchy::matters(plan_.features) || !solution_.report.dependent.empty()) return;
+    constraints_ = hierarchy.constraints(
+        plan_.joined(axes_.null, MatDd::Zero(plan_.levels.count, axes_.null.cols())), runtime_);
+  }
+
   void add_confounded() {
     std::set<Index> named;
     for (const Confusion& confusion : confusions(model_, fixed(0), runtime_)) {
       std::set<Index> terms;
       for (const Index j : confusion.penalties)
         terms.insert(part_of(j, &Features::Part::penalties));
+      const Features::Part& first = parts_[*terms.begin()];
+      const bool is_variance = !first.terms[0].term->is_smooth();
+      if (confusion.with_noise) {
+        if (!is_variance) continue;
+        refuse("the variance of ", first.label(plan_.features.input_names({})),
+               " cannot be told from the noise, as when each level has one row; leave the term "
+               "out, or fix its value in lams");
+      }
       const auto inputs_of = [&](Index part) {
         const Indices inputs = parts_[part].inputs();
         return std::set(inputs.begin(), inputs.end());
@@ -242,23 +282,25 @@ class AdditiveFitter {
         const std::set<Index> theirs = inputs_of(other);
         if (theirs.size() <= own.size() || !std::ranges::includes(theirs, own)) terms.insert(other);
       }
-      if (terms.size() > 1) named.merge(terms);
+      const bool hidden = is_variance && confusion.penalties.size() == 1;
+      if (hidden) unknown_variances_.insert(confusion.penalties[0]);
+      if (terms.size() > 1 || (hidden && confusion.axes.size() <= (plan_.intercept ? 1 : 0)))
+        named.merge(terms);
     }
     fit_.confounded.assign(named.begin(), named.end());
   }
 
   void finish() {
-    add_dependence();
-    add_confounded();
     solution_.coordinates = Coordinates(plan_.features, plan_.intercept, {}, runtime_);
     solution_.moments = static_cast<const FirstMoments&>(sums_);
     solution_.moments.mean = mean_;
     solution_.mean_response = mean_.tail(sums_.k());
     solution_.set_coef(coef_);
-    solution_.report.rank = plan_.features.count() - axes_.null.cols();
+    solution_.report.rank = plan_.features.count() - axes_.null.cols() - std::ssize(axes_.removed);
     solution_.report.precision = sums_.error < kUnitRoundoff ? "extended" : "double";
     factor_.rest.whitened = model_.size();
     solution_.covariance = std::move(factor_);
+    solution_.impose(std::move(constraints_), runtime_);
     present(solution_, fit_);
 
     Predictor& predictor = fit_.predictor;
@@ -287,6 +329,8 @@ class AdditiveFitter {
   MatDd coef_;
   Solution solution_{plan_.features, sums_.k(), plan_.intercept};
   CovarianceFactor factor_;
+  Constraints constraints_;
+  std::set<Index> unknown_variances_;
   AdditiveFit fit_;
 };
 
@@ -298,8 +342,8 @@ AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage) {
   Runtime& runtime = sample.runtime;
   const bool may_eliminate =
       sample.given_rows() != nullptr && sample.factors() == nullptr && shrinkage == nullptr;
-  const AdditivePlan plan(sample.about_origin(), lams, sample.k(), sample.intercept, may_eliminate,
-                          runtime);
+  const AdditivePlan plan(sample.about_origin(), sample.hierarchy(sample.about_origin()), lams,
+                          sample.k(), sample.intercept, may_eliminate, runtime);
   const bool eliminates = plan.eliminated_term >= 0;
   if (eliminates) {
     require_memory(16 * cells(plan.levels.count, plan.rest.count() + sample.k() + 2),
@@ -313,6 +357,7 @@ AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage) {
   const bool cheap = rows != nullptr &&
                      cells(rows->all().count, rows->row_width() * (rows->row_width() + rows->k())) <
                          blocking::kCheapExtendedProducts;
+  const Hierarchy hierarchy = sample.hierarchy(plan.features);
   AdditiveFit fit;
   Ladder::of(sample.precision, cheap || eliminates ? Rung::extended : Rung::rounded)
       .climb([&](Step step) {
@@ -323,7 +368,7 @@ AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage) {
                               plan.intercept ? sums.mean : VecDd::Zero(sums.mean.size()), runtime);
         }
         fit = AdditiveFitter(plan, problem, std::move(sums), levels ? &*levels : nullptr, runtime)
-                  .run(shrinkage);
+                  .run(hierarchy, shrinkage);
         const Report& report = fit.report;
         return report.accurate() && report.dependent.empty() && fit.converged &&
                std::max(report.rss_error, report.derived_error) <= kRssTolerance;

@@ -1,8 +1,8 @@
 #include "mixed/additive_plan.hpp"
 
 #include <algorithm>
+#include <set>
 
-#include "basis/implied.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit::detail {
@@ -30,17 +30,26 @@ MatD read_lams(const Lams& given, Index penalties, Index targets) {
   return lams;
 }
 
-// A term's penalty, and the dependence that it implies, refer to its raw columns.
-Features raw_where_needed(const Features& features, const MatD& strengths, bool intercept) {
-  if (features.raw() || !intercept) return features.about({});
-  const MatD implied = implied_null(features, intercept);
+// A term's penalty refers to its raw columns. Without an intercept, what an origin adds to the
+// columns must go to a constant that no penalty sees.
+Features raw_where_needed(const Features& features, const Smoothing& smoothing, bool intercept) {
+  const std::vector<BoundTerm>& terms = features.terms();
+  const auto constant =
+      std::ranges::find_if(terms, [](const BoundTerm& bound) { return bound.term->sums_to_one(); });
+  const bool free = constant != terms.end() && smoothing.removed.empty() &&
+                    smoothing.strengths.row(constant->span.first).isZero(0);
+  if (features.raw() || !(intercept || free)) return features.about({});
+  std::set<Index> penalised;
+  for (const BoundTerm& bound : terms) {
+    if (bound.term->origin_power() > 0 &&
+        !smoothing.strengths.middleRows(bound.span.first, bound.span.count).isZero(0))
+      penalised.insert(bound.inputs.begin(), bound.inputs.end());
+  }
   std::vector<double> origin = features.layout().origin;
-  for (const BoundTerm& bound : features.terms()) {
-    const auto untouched = [&](const MatD& m) {
-      return m.middleRows(bound.span.first, bound.span.count).isZero(0);
-    };
-    if (!untouched(strengths) || !untouched(implied))
-      std::fill_n(origin.begin() + bound.first_input, bound.inputs.size(), 0.0);
+  for (const BoundTerm& bound : terms) {
+    for (Index i = 0; i < std::ssize(bound.inputs); ++i) {
+      if (penalised.contains(bound.inputs[i])) origin[bound.first_input + i] = 0;
+    }
   }
   return features.about(std::move(origin));
 }
@@ -57,12 +66,12 @@ Index only_identity_on(Span span, const MatD& strengths) {
 
 }  // namespace
 
-AdditivePlan::AdditivePlan(const Features& about, const Lams& given, Index targets,
-                           bool fits_intercept, bool may_eliminate, Runtime& runtime)
+AdditivePlan::AdditivePlan(const Features& about, const Hierarchy& hierarchy, const Lams& given,
+                           Index targets, bool fits_intercept, bool may_eliminate, Runtime& runtime)
     : intercept(fits_intercept),
       lams(read_lams(given, about.penalties(), targets)),
-      smoothing(about.smoothing(runtime)),
-      features(raw_where_needed(about, smoothing.strengths, intercept)),
+      smoothing(hierarchy.smoothing(runtime)),
+      features(raw_where_needed(about, smoothing, intercept)),
       rest(features) {
   for (Index j = 0; j < lams.rows(); ++j) {
     if (lams(j, 0) == 0) smoothing.strengths.col(j).setZero();
@@ -79,7 +88,8 @@ AdditivePlan::AdditivePlan(const Features& about, const Lams& given, Index targe
     levels = bound.span;
   }
   if (eliminated_term >= 0) rest = features.without(eliminated_term);
-  rest_smoothing = {smoothing.rotations, MatD(rest.count(), lams.rows())};
+  rest_smoothing = {smoothing.rotations, MatD(rest.count(), lams.rows()), smoothing.removed};
+  for (Index& j : rest_smoothing.removed) j -= j < levels.first ? 0 : levels.count;
   for (Index j = 0; j < rest.count(); ++j)
     rest_smoothing.strengths.row(j) = smoothing.strengths.row(feature(j));
   for (Smoothing::Rotation& rotation : rest_smoothing.rotations) {

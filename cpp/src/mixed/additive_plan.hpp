@@ -3,15 +3,15 @@
 
 #include <gramfit/options.hpp>
 
-#include "basis/features.hpp"
+#include "basis/hierarchy.hpp"
 
 namespace gramfit::detail {
 
 struct AdditivePlan {
   /// `about` are the features about the origin that suits the data. Throws unless `given` suits
   /// them. A large random effect is eliminated if it `may_eliminate`.
-  AdditivePlan(const Features& about, const Lams& given, Index targets, bool fits_intercept,
-               bool may_eliminate, Runtime& runtime);
+  AdditivePlan(const Features& about, const Hierarchy& hierarchy, const Lams& given, Index targets,
+               bool fits_intercept, bool may_eliminate, Runtime& runtime);
 
   /// From a feature of `rest` to the same one of `features`.
   [[nodiscard]] Index feature(Index j) const { return j < levels.first ? j : j + levels.count; }

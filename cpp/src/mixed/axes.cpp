@@ -13,6 +13,7 @@ auto every_column(const MatDd& m) { return Eigen::seqN(0, m.cols()); }
 Axes::Axes(const Problem& problem, const Sums<Dd>& sums, Smoothing smoothing, Runtime& runtime)
     : scale(sums.m()),
       kept(first_indices(sums.m())),
+      removed(std::move(smoothing.removed)),
       coordinates_(problem.coordinates),
       rotations_(std::move(smoothing.rotations)) {
   const Index m = sums.m();
@@ -68,10 +69,11 @@ MatDd Axes::rotated(MatDd rows, bool transposed, Runtime& runtime) const {
 void Axes::drop_dependent(const VecD& sensitivity, double noise, Runtime& runtime) {
   const Index m = scale.size();
   Indices free = kept;
-  std::erase_if(free, [&](Index j) { return !strengths.row(j).isZero(0); });
+  std::vector<bool> dependent(m);
+  for (const Index j : removed) dependent[j] = true;
+  std::erase_if(free, [&](Index j) { return dependent[j] || !strengths.row(j).isZero(0); });
   const PivotedCholesky factor =
       pivoted_cholesky(gram(free, free), {sensitivity(free), spread(free), noise}, {}, runtime);
-  std::vector<bool> dependent(m);
   for (const Index j : free) dependent[j] = true;
   for (const Index pivot : factor.pivots) dependent[free[pivot]] = false;
   std::erase_if(kept, [&](Index j) { return dependent[j]; });

@@ -19,13 +19,14 @@ class Axes {
   /// From r coordinates to the M coefficients of least norm that they stand for.
   [[nodiscard]] MatDd backward(const MatDd& x, Runtime& runtime) const;
 
-  VecD scale;      // M: a scaled column is the feature times this.
-  Indices kept;    // r: the feature in whose place each axis stands.
-  MatDd gram;      // r × r
-  VecD spread;     // r: the errors of `gram` are in proportion to these.
-  MatD strengths;  // r × J
-  MatDd null;      // M × z: the directions that both the data and the penalties leave free.
-  MatDd raw_null;  // The same as raw coefficients, and orthonormal.
+  VecD scale;       // M: a scaled column is the feature times this.
+  Indices kept;     // r: the feature in whose place each axis stands.
+  Indices removed;  // The features in whose places a constraint leaves none.
+  MatDd gram;       // r × r
+  VecD spread;      // r: the errors of `gram` are in proportion to these.
+  MatD strengths;   // r × J
+  MatDd null;       // M × z: the directions that both the data and the penalties leave free.
+  MatDd raw_null;   // The same as raw coefficients, and orthonormal.
   /// What log det of the free axes lacks of that in orthonormal raw coordinates.
   double log_det_offset = 0;
 

@@ -135,7 +135,7 @@ class RemlSearch {
   }
 
   [[nodiscard]] Peak descend(const VecD& start, Index held = -1,
-                                double tolerance = kFlatGradient) const {
+                             double tolerance = kFlatGradient) const {
     Peak at{start, criterion_(lams_of(start), true)};
     for (int count = 0; count < kMostNewtonSteps && at.point.value < kInfinity; ++count) {
       const RemlPoint& point = at.point;
@@ -314,6 +314,9 @@ std::vector<Confusion> confusions(const MixedModel& model, const VecD& fixed, Ru
       continue;
     }
     const MatD& information = point.information;
+    // These two are the sums of a matrix's eigenvalues and of their squares.
+    if (std::pow(point.edf[j], 2) > (1 - kNoInformation) * model.residual_df * information(j, j))
+      found.push_back({{j}, {}, true});
     for (Index other = 0; other < j; ++other) {
       if (std::isnan(fixed[other]) && informed(other) &&
           information(j, other) >

@@ -19,6 +19,7 @@ RemlChoice maximise_reml(const MixedModel& model, Index target, const VecD& fixe
 struct Confusion {
   Indices penalties;
   Indices axes;
+  bool with_noise = false;  // It varies every residual alike, as the noise does.
 };
 
 /// They do not depend on the target. Only the penalties whose λ is to be chosen count.

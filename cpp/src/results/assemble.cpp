@@ -1,5 +1,6 @@
 #include "results/assemble.hpp"
 
+#include "algebra/multiply.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit::detail {
@@ -21,6 +22,22 @@ RowFunctions row_functions(const Coordinates& coordinates, const MatDd& x, const
     }
   }
   return {to_matrix(values.cast<double>()), keep_low ? to_matrix(low_parts(values)) : Matrix()};
+}
+
+// The raw coefficients and the intercepts of the functions that have these values at the mean.
+std::pair<MatDd, VecDd> in_raw_terms(const Solution& solution, const MatDd& x,
+                                     const VecDd& at_mean) {
+  const Coordinates& coordinates = solution.coordinates;
+  std::pair result(coordinates.to_raw(x),
+                   coordinates.intercepts(x, at_mean, solution.moments.mean));
+  if (!solution.raw_constraints) return result;
+  Runtime runtime(1);
+  const MatDd steps = solution.raw_constraints->impose(result.first, true, runtime);
+  // Φ times a null vector is the same constant about any origin.
+  const MatDd constants = product(solution.raw_constraints->directions.transpose(),
+                                  VecDd(solution.moments.mean.head(x.rows())), runtime);
+  result.second += product(steps.transpose(), constants, runtime);
+  return result;
 }
 
 void require_in_range(bool finite) {
@@ -47,10 +64,9 @@ void set_coefficients(const Solution& solution, Fit& fit) {
   const Coordinates& coordinates = solution.coordinates;
   const MatDd coef = solution.precise_coef();
   const VecDd& mean = solution.moments.mean;
-  fit.coef = coordinates.raw() ? to_matrix(coef.cast<double>())
-                               : to_matrix(coordinates.to_raw(coef).cast<double>());
-  fit.intercept =
-      to_vector(coordinates.intercepts(coef, solution.mean_response, mean).cast<double>());
+  const auto [raw, intercepts] = in_raw_terms(solution, coef, solution.mean_response);
+  fit.coef = to_matrix(raw.cast<double>());
+  fit.intercept = to_vector(intercepts.cast<double>());
   require_in_range(map(fit.coef).allFinite() && map(fit.intercept).allFinite());
   Predictor& predictor = fit.predictor;
   predictor.centre = to_vector(coordinates.block_point(mean).head(coef.rows()).cast<double>());
@@ -73,13 +89,15 @@ void set_covariance(const Solution& solution, CovarianceFactor& factor, Fit& fit
   covariance.mean_offset = to_vector(low_parts(moments.mean.head(fit.coef.rows())).col(0));
   covariance.total_weight = moments.weight.hi / moments.decay_ratio;
   covariance.intercept_defined = solution.intercept_defined;
-  covariance.root = to_matrix(coordinates.to_raw(factor.root).cast<double>());
-  if (!coordinates.raw() || factor.needs_low_parts) {
+  if (coordinates.raw() && !factor.needs_low_parts) {
+    covariance.root = to_matrix(factor.root.cast<double>());
+  } else {
     const VecDd zeros = VecDd::Zero(factor.root.cols());
+    const auto [raw, intercepts] = in_raw_terms(solution, factor.root, zeros);
+    covariance.root = to_matrix(raw.cast<double>());
+    covariance.intercept_along_root = to_vector(intercepts.cast<double>());
     covariance.along_root =
         row_functions(coordinates, factor.root, zeros, moments.mean, factor.needs_low_parts);
-    covariance.intercept_along_root =
-        to_vector(coordinates.intercepts(factor.root, zeros, moments.mean).cast<double>());
   }
   const NullSpace& null = factor.null;
   if (factor.open.empty() || null.tolerance.size() == 0) return;

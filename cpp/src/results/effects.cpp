@@ -60,9 +60,12 @@ std::vector<Summand> Fit::terms(std::vector<std::string> input_names) const {
   const Features features(predictor.layout);
   const Names names = features.input_names(std::move(input_names));
   std::vector<Summand> result;
+  std::map<std::string, int> uses;
   for (const Features::Part& part : features.parts()) {
-    result.push_back({part.label(names), part.span.first, part.span.count, part.inputs(),
-                      part.penalties.first, part.penalties.count,
+    const std::string label = part.label(names);
+    const int number = ++uses[label];
+    result.push_back({number > 1 ? join(label, " #", number) : label, part.span.first,
+                      part.span.count, part.inputs(), part.penalties.first, part.penalties.count,
                       part.terms.size() == 1 && part.terms[0].term->is_smooth()});
   }
   return result;

@@ -1,5 +1,6 @@
 #include "solvers/solve.hpp"
 
+#include "basis/implied.hpp"
 #include "solvers/active_set/constrained.hpp"
 #include "solvers/cg/conjugate.hpp"
 #include "solvers/direct/cholesky.hpp"
@@ -70,9 +71,22 @@ Solution solve(Sample& sample, const Penalty& penalty, std::span<const double> l
   if (wide && std::ranges::min(lams) == std::ranges::max(lams)) {
     if (auto found = dual_ridge(sample, penalty, lams[0])) return *std::move(found);
   }
-  return factor(sample, penalty, route, [&lams, wanted](NormalEquations& equations) {
+  Solution solution = factor(sample, penalty, route, [&lams, wanted](NormalEquations& equations) {
     return solve_by_cholesky(equations, lams, wanted);
   });
+  if (std::ranges::max(lams) == 0) constrain_products(sample, solution);
+  return solution;
+}
+
+void constrain_products(const Sample& sample, Solution& solution, const Indices& absent) {
+  if (sample.features().plain() || solution.coordinates.from_block() ||
+      (solution.covariance && solution.covariance->rest.span))
+    return;
+  const Features features = sample.features().about(solution.layout.origin);
+  if (!Hierarchy::matters(features)) return;
+  const MatDd null = implied_null(features, solution.intercept, absent).cast<Dd>();
+  solution.impose(sample.hierarchy(features).constraints(null, sample.runtime, absent),
+                  sample.runtime);
 }
 
 void require_not_negative(std::span<const double> values, const char* name) {

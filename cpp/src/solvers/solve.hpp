@@ -10,6 +10,10 @@ namespace gramfit::detail {
 Solution solve(Sample& sample, const Penalty& penalty, std::span<const double> lams,
                Wanted wanted = Wanted::coefficients);
 
+/// Makes an unpenalised solution the one in which the products give way to their margins. The
+/// `absent` columns are 0 in every row.
+void constrain_products(const Sample& sample, Solution& solution, const Indices& absent = {});
+
 /// Runs the method on the equations that the route factors.
 Solution factor(Sample& sample, const Penalty& penalty, const Route& route, const Method& method);
 

@@ -4,6 +4,7 @@
 
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
+#include "basis/implied.hpp"
 #include "equations/probes.hpp"
 #include "penalty/penalty_root.hpp"
 #include "runtime/platform.hpp"
@@ -85,7 +86,8 @@ void System::constrain(const Problem& problem, const MatD& implied, double lam) 
     const double size = safe_norm(penalty.diagonal().cwiseProduct(implied.col(c)));
     if (lam == 0 || safe_norm(normal) <= 64 * kUnitRoundoff * size) {
       const Coordinates& to = problem.coordinates;
-      normal = (to.raw() ? MatDd(n) : transposed_times(to.to_raw(), to.to_raw(n))).cast<double>();
+      normal = (!problem.has_raw_norm() ? MatDd(n) : transposed_times(to.to_raw(), to.to_raw(n)))
+                   .cast<double>();
       --rank;
     } else if (lam == kInfinity) {
       continue;
@@ -169,7 +171,7 @@ System System::whitened(const Problem& problem, const Sums<Dd>& sums, double lam
   // cheaper.
   Whitened parts =
       whiten(sums, lam > 0 ? penalty : Penalty(VecD::Ones(m)), problem.coordinates, runtime);
-  if (lam == 0 && parts.root.cols() < m && !problem.coordinates.raw()) {
+  if (lam == 0 && parts.root.cols() < m && problem.has_raw_norm()) {
     parts = whiten(sums, problem.raw_norm(), problem.coordinates, runtime);
   }
   System system(std::move(parts.scaling), sums.error, penalty, 0);
@@ -193,11 +195,43 @@ System System::whitened(const Problem& problem, const Sums<Dd>& sums, double lam
   return system;
 }
 
+// A null vector that is computed has errors, and moving along it would pass them on to coefficients
+// that the data determine. Those that the terms imply are known exactly, so each gives up a column.
+// This gives nothing if the rest are still dependent.
+std::optional<System> System::reduced(const Problem& problem, const Sums<Dd>& sums,
+                                      Runtime& runtime) {
+  System system(Scaling(sums, problem.penalty, 0), sums.error, problem.penalty, 0);
+  const Scaling& scaling = system.scaling;
+  system.gram_ = scaling.gram(sums);
+  Elimination implied(scaling.scaled_norm.cwiseQuotient(scaling.scale));
+  for (const auto& vector : problem.implied_null.colwise()) implied.add(vector);
+  Indices kept = first_indices(sums.m());
+  std::erase_if(kept, [&](Index j) { return std::ranges::count(implied.pivots(), j) > 0; });
+  const PivotedCholesky factor = pivoted_cholesky(
+      system.gram_(kept, kept), {scaling.sensitivity(kept), scaling.scaled_norm(kept), sums.error},
+      {}, runtime);
+  if (factor.null.cols() > 0) return std::nullopt;
+  system.rank = std::ssize(kept);
+  MatDd root = MatDd::Zero(sums.m(), system.rank);
+  root(kept, Eigen::seqN(0, system.rank)) = factor.root;
+  root = scale_rows(scaling.scale, std::move(root));
+  project_out(
+      problem.implied_null.cast<Dd>(),
+      [&](const MatDd& x) { return problem.has_raw_norm() ? problem.coordinates.to_raw(x) : x; },
+      root, runtime);
+  system.root_ = scale_rows(scaling.scale.cwiseInverse(), std::move(root));
+  system.probe(system.gram_.cast<double>().squaredNorm(), runtime);
+  return system;
+}
+
 System System::extended(const Problem& problem, const Sums<Dd>& sums, const Indices& targets,
                         double lam, Runtime& runtime) {
   const Index m = sums.m();
   const Penalty& penalty = problem.penalty;
   const bool precise = sums.error < kUnitRoundoff;
+  if (lam == 0 && problem.implied_null.cols() > 0 && !problem.coordinates.from_block()) {
+    if (std::optional<System> exact = reduced(problem, sums, runtime)) return *std::move(exact);
+  }
   std::optional<System> plain;
   if (lam > 0 && (lam < kInfinity || penalty.is_diagonal())) {
     plain = direct(sums, penalty, lam, runtime);

@@ -54,6 +54,8 @@ class System {
   static System direct(const Sums<Dd>& sums, const Penalty& penalty, double lam, Runtime& runtime);
   static System whitened(const Problem& problem, const Sums<Dd>& sums, double lam,
                          Runtime& runtime);
+  static std::optional<System> reduced(const Problem& problem, const Sums<Dd>& sums,
+                                       Runtime& runtime);
   void constrain(const Problem& problem, const MatD& implied, double lam);
   void probe(double square_norm, Runtime& runtime);
 

@@ -61,17 +61,6 @@ PivotOrder weakest_first(const VecDd& metric, const VecD& scale) {
   return order;
 }
 
-// Makes `directions` orthogonal to `null`, in the inner product whose root `measure` applies.
-// Returns `null` made orthonormal in it.
-template <class Measure>
-MatDd project_out(const MatDd& null, Measure measure, MatDd& directions, Runtime& runtime) {
-  if (null.cols() == 0) return null;
-  MatDd normal = product(null, orthonormalise(measure(null), runtime).root, runtime);
-  const MatDd overlap = product(measure(normal).transpose(), measure(directions), runtime);
-  multiply<Dd>(directions, Update::subtract, normal, overlap, runtime);
-  return normal;
-}
-
 // A change of basis leaves tiny entries in null vectors where the data has zeros.
 void sweep_dust(MatDd& null, const Scaling& scaling) {
   constexpr double kDust = 1e-13;
@@ -86,6 +75,15 @@ void sweep_dust(MatDd& null, const Scaling& scaling) {
 }
 
 }  // namespace
+
+MatDd project_out(const MatDd& null, const std::function<MatDd(const MatDd&)>& measure,
+                  MatDd& directions, Runtime& runtime) {
+  if (null.cols() == 0) return null;
+  MatDd normal = product(null, orthonormalise(measure(null), runtime).root, runtime);
+  const MatDd overlap = product(measure(normal).transpose(), measure(directions), runtime);
+  multiply<Dd>(directions, Update::subtract, normal, overlap, runtime);
+  return normal;
+}
 
 Whitened whiten(const Sums<Dd>& sums, const Penalty& penalty, const Coordinates& coordinates,
                 Runtime& runtime) {

@@ -24,4 +24,9 @@ struct Whitened {
 Whitened whiten(const Sums<Dd>& sums, const Penalty& penalty, const Coordinates& coordinates,
                 Runtime& runtime);
 
+/// Makes `directions` orthogonal to `null`, in the inner product whose root `measure` applies.
+/// Returns `null` made orthonormal in it.
+MatDd project_out(const MatDd& null, const std::function<MatDd(const MatDd&)>& measure,
+                  MatDd& directions, Runtime& runtime);
+
 }  // namespace gramfit::detail
