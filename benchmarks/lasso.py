@@ -29,11 +29,15 @@ def path(rows: int, cols: int) -> Race:
     lams = np.abs(X.T @ (y - y.mean())).max() * np.geomspace(1, 1e-3, 100)
 
     def converged() -> Any:
-        alpha = gf.lasso_cv(X, y, lams).lam / rows
+        alpha = gf.lasso_cv(X, y, lams, standardize=False).lam / rows
         return Lasso(alpha, tol=1e-14, max_iter=100_000).fit(X, y).coef_
 
     peer = LassoCV(alphas=lams / rows)
-    return Race(lambda: gf.lasso_cv(X, y, lams).coef, lambda: peer.fit(X, y).coef_, converged)
+    return Race(
+        lambda: gf.lasso_cv(X, y, lams, standardize=False).coef,
+        lambda: peer.fit(X, y).coef_,
+        converged,
+    )
 
 
 def non_negative() -> Race:

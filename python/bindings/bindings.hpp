@@ -37,6 +37,8 @@ void read_into(py::handle settings, const char* name, T& member) {
     member = given.cast<T>();
   }
 }
+constexpr std::array kPrecisionNames{"auto", "double", "extended"};
+Precision to_precision(py::handle name);
 /// These three read such dicts. Ctrl-C cancels the options.
 Options to_options(py::handle settings);
 Search to_search(py::handle settings);

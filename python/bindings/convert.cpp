@@ -106,6 +106,10 @@ py::handle entry(py::handle settings, const char* name) {
   return found.is_none() ? py::handle() : found;
 }
 
+Precision to_precision(py::handle name) {
+  return choice<Precision>(name, "precision", kPrecisionNames);
+}
+
 Options to_options(py::handle settings) {
   Options options{.cancel = on_signal()};
   if (py::len(settings) == 0) return options;
@@ -113,14 +117,14 @@ Options to_options(py::handle settings) {
   read_into(settings, "basis", options.basis);
   read_into(settings, "intercept", options.intercept);
   read_into(settings, "weights", options.weights);
+  read_into(settings, "standardize", options.standardize);
   read_into(settings, "threads", options.threads);
   read_into(settings, "penalty", options.penalty);
   read_into(settings, "lags", inference.lags);
   read_into(settings, "time", inference.time);
   read_into(settings, "by", inference.by);
   if (const py::handle given = PyDict_GetItemString(settings.ptr(), "precision"))
-    options.precision =
-        choice<Precision>(given, "precision", std::array{"auto", "double", "extended"});
+    options.precision = to_precision(given);
   if (const py::handle given = PyDict_GetItemString(settings.ptr(), "missing"))
     options.missing = choice<Missing>(given, "missing", std::array{"raise", "drop"});
   if (const py::handle given = entry(settings, "bounds"))

@@ -106,6 +106,7 @@ void bind_fit(py::module_& module) {
       .def_readonly("predictor", &Fit::predictor)
       .def_readonly("report", &Fit::report)
       .def("has_covariance", [](const Fit& self) { return self.covariance.has_value(); })
+      .def("with_coefficients", &detail::with_coefficients)
       .def("read_only_coef", &read_only_coef)
       .def("clean",
            [](const Fit& self) { return self.report.accurate() && self.report.dependent.empty(); })

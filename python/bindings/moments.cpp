@@ -19,8 +19,8 @@ void update(Moments& self, py::handle x, py::handle y, py::handle options) {
 
 void bind_moments(py::module_& module) {
   py::class_<Moments>(module, "Moments")
-      .def(py::init([](const Basis& basis, bool extended) {
-        return Moments(basis, extended ? Precision::extended : Precision::standard);
+      .def(py::init([](const Basis& basis, py::handle precision) {
+        return Moments(basis, to_precision(precision));
       }))
       .def("copy", [](const Moments& self) { return self; })
       .def("update", &update)
@@ -59,7 +59,10 @@ void bind_moments(py::module_& module) {
              return released(
                  [&, settings = to_options(options)] { return self.additive(lams, settings); });
            })
-      .def("extended", [](const Moments& self) { return self.precision() == Precision::extended; })
+      .def("precision",
+           [](const Moments& self) {
+             return kPrecisionNames[static_cast<std::size_t>(self.precision())];
+           })
       .def("count", &Moments::count)
       .def("n_dropped", &Moments::n_dropped)
       .def("total_weight", &Moments::total_weight)

@@ -4,14 +4,14 @@ import bisect
 import itertools
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._basis.basis import Basis
 from ._extras import needs_extra
 from ._input.named import is_name
-from ._input.options import Missing
+from ._input.options import Missing, Precision
 from ._streaming.moments import Moments
 
 with needs_extra("dask"):
@@ -50,7 +50,7 @@ def moments(
     weights: Any = None,
     *,
     basis: Basis | None = None,
-    precision: Literal["double", "extended"] = "double",
+    precision: Precision = "auto",
     missing: Missing = "raise",
     **compute: Any,
 ) -> Moments:
@@ -67,7 +67,7 @@ def moments(
         and names of X's columns for the last two.
     basis : Basis, optional
         Turns the columns into features.
-    precision : {"double", "extended"}
+    precision : {"auto", "double", "extended"}
         The arithmetic of the sums, as for `Moments`.
     missing : {"raise", "drop"}
         Whether to refuse or leave out a row with a NaN or an empty cell.
@@ -88,7 +88,7 @@ def moments(
     --------
     >>> import dask.array as da
     >>> x = da.arange(100.0, chunks=10)
-    >>> gf.dask.moments(x, 3 * x, precision="extended").ridge(0.0).coef
+    >>> gf.dask.moments(x, 3 * x).ridge(0.0).coef
     array([3.])
     """
     empty = Moments(basis, precision)

@@ -146,6 +146,7 @@ def lasso(
     lam: float = 1.0,
     *,
     l1_ratio: float = 1.0,
+    standardize: bool = True,
     bounds: tuple[Any, Any] = (None, None),
     intercept: bool = True,
     weights: Any = None,
@@ -156,7 +157,7 @@ def lasso(
     ----------
     Phi, t, lam, intercept, weights
         As for `ridge`.
-    l1_ratio, bounds
+    l1_ratio, standardize, bounds
         Those of `gramfit.lasso`.
 
     Returns
@@ -166,7 +167,7 @@ def lasso(
 
     Examples
     --------
-    >>> gf.reference.lasso([-1, 0, 1], [0.0, 1.0, 2.0]).coef
+    >>> gf.reference.lasso([-1, 0, 1], [0.0, 1.0, 2.0], standardize=False).coef
     array([0.5])
     """
     Phi, t, w, _ = _problem(Phi, t, weights, None)
@@ -177,12 +178,13 @@ def lasso(
         np.broadcast_to(none if side is None else side, coef.shape)
         for side, none in zip(bounds, (-np.inf, np.inf), strict=True)
     )
+    scale = np.sqrt(np.average((Phi - np.average(Phi, 0, w)) ** 2, 0, w)) ** int(standardize)
     for _ in range(100_000):
         before = coef.copy()
         for j in range(len(coef)):
             slope = c[j] - G[j] @ coef + G[j, j] * coef[j]
-            shrunk = np.sign(slope) * max(abs(slope) - lam * l1_ratio, 0)
-            best = shrunk and shrunk / (G[j, j] + lam * (1 - l1_ratio))
+            shrunk = np.sign(slope) * max(abs(slope) - lam * l1_ratio * scale[j], 0)
+            best = shrunk and shrunk / (G[j, j] + lam * (1 - l1_ratio) * scale[j] ** 2)
             coef[j] = min(max(best, lower[j]), upper[j])
         if np.abs(coef - before).max() <= 1e-15 * np.abs(coef).max():
             break

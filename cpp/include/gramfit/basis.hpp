@@ -63,11 +63,13 @@ class GRAMFIT_API Basis {
   static Basis bspline(const std::vector<double>& knots, int degree = 3);
   /// With `count` knots from the rows fitted, ends included. Quantiles that tie are one knot.
   static Basis bspline_knots(Knots placement, Index count, int degree = 3);
-  /// A P-spline of each column: k B-splines on equal cells from its least value to its greatest, or
-  /// around a period, with a penalty on their coefficients' differences of this order. Only
+  /// A P-spline of each column: k B-splines on equal cells from its least value to its greatest,
+  /// over a range, or around a period, with a penalty on their coefficients' differences of this
+  /// order. With none of those three, the data place the knots and choose their number. Only
   /// `additive` applies a term's own penalty, and the other estimators refuse it.
-  static Basis smooth(Index k = 20, int degree = 3, int order = 2,
-                      std::optional<double> period = {});
+  static Basis smooth(std::optional<Index> k = {}, int degree = 3, int order = 2,
+                      std::optional<double> period = {},
+                      std::optional<std::pair<double, double>> range = {});
   /// An indicator for each level of each column, which holds numbers or has a Dictionary. With no
   /// levels given, they are those of the rows fitted. `drop_first` leaves out the first indicator.
   static Basis categorical(std::vector<Level> levels = {}, bool drop_first = false,

@@ -221,6 +221,9 @@ struct GRAMFIT_API LeastSquaresFit : GaussianFit {
 
 namespace detail {
 
+/// A fit of the same basis that predicts with these raw coefficients.
+GRAMFIT_API Fit with_coefficients(const Fit& fit, Matrix coef, std::vector<double> intercept);
+
 /// 1 × K
 GRAMFIT_API Interval intercept_conf_int(const LeastSquaresFit& fit, double level,
                                         const Options& options);

@@ -30,11 +30,13 @@ struct Window {
   /// coefficient.
   std::optional<Index> min_rows{};
   std::optional<double> halflife{};  ///< In rows: the age at which a row's weight has halved.
+                                     ///< Standard errors count such rows as Moments::decay does.
 };
 
 // NOLINTEND(readability-redundant-member-init)
 
-/// A fit is NaN if it has too few rows, or if its columns depend on each other.
+/// A fit is NaN if it has too few rows, or if its columns depend on each other. The coefficients of
+/// the levels that it lacks are NaN, and so are its predictions for them.
 struct GRAMFIT_API ManyFits {
   Matrix coef;       ///< G × (M·K): each row is one Fit::coef.
   Matrix intercept;  ///< G × K, as are the next three.
@@ -56,6 +58,12 @@ struct GRAMFIT_API ManyFits {
   // The rest is not part of the interface.
   detail::Predictor predictor;  // With no centre, since each fit has its own intercept.
   Matrix intercept_low;
+  // Where raw powers would cancel, a fit predicts about an origin of its own. These have a row for
+  // each target of each fit, or none.
+  Matrix origins;       // As in Layout. They are zeros for a fit that needs none.
+  Matrix about_origin;  // M coefficients, and the high and low parts of the intercept.
+  std::vector<Index>
+      references;  // (fit·K + target)·M + column, of each that stands in for a dropped level.
 };
 
 struct GRAMFIT_API RollingFits : ManyFits {

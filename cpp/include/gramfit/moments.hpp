@@ -29,9 +29,11 @@ enum class Status : std::uint8_t {
 
 class GRAMFIT_API Moments {
  public:
-  /// Moments cannot revisit their data, so Precision::automatic means Precision::standard.
-  explicit Moments(Basis basis = {}, Precision precision = Precision::standard);
-  /// With the sizes given beforehand, which readies add_row and solve.
+  /// Moments cannot revisit their data, so Precision::automatic judges each chunk as it comes, and
+  /// sums it in double-double if it needs that.
+  explicit Moments(Basis basis = {}, Precision precision = Precision::automatic);
+  /// With the sizes given beforehand, which readies add_row and solve. A control loop works in
+  /// double unless it asks for more.
   Moments(Index features, Index targets, Precision precision = Precision::standard);
   Moments(const Moments& other);
   Moments(Moments&& other) noexcept;

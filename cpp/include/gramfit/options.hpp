@@ -80,6 +80,9 @@ struct Options {
   Missing missing = Missing::raise;
   Inference inference{};
   Bounds bounds{};  ///< For least_squares, ridge, lasso and lasso_cv.
+  /// Whether the penalty acts on each coefficient times its feature's weighted standard deviation.
+  /// Unset means yes for lasso and lasso_cv, and no for the others.
+  std::optional<bool> standardize{};
 };
 
 /// w ~ N(mean, prior_var·P⁻¹) and ε ~ N(0, noise_var). Each variance has one value or K; leave it

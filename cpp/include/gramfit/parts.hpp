@@ -71,6 +71,7 @@ struct Covariance {
   Index whitened = 0;  // The first columns of the root, which have Φ·root orthonormal.
   std::vector<double> mean_offset;  // M: the features' mean less the predictor's centre.
   double total_weight = 0;
+  double total_weight_low = 0;
   bool intercept_defined = true;
   // These two may be empty, and then follow from the root and the centre.
   RowFunctions along_root;

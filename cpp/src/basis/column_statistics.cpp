@@ -170,6 +170,19 @@ std::vector<double> ColumnStatistics::values(Index col) const {
   return all;
 }
 
+Index ColumnStatistics::count_outside(Index col, const std::array<double, 3>& range) const {
+  const Source column = x_->select({col});
+  std::array<double, blocking::kRows> block{};
+  Index count = 0;
+  for_each_block([&](Rows rows) {
+    column.load(rows, 0, range.data(), {block.data(), nullptr, 0, rows.count, 1});
+    count += std::count_if(block.begin(), block.begin() + rows.count,
+                           [&](double x) { return x < range[1] || x > range[2]; });
+    return true;
+  });
+  return count;
+}
+
 MatD ColumnStatistics::sample(const Indices& cols, Index most, std::uint64_t seed) const {
   const Source source = x_->select(cols);
   source.require_numbers();

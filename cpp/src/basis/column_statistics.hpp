@@ -17,6 +17,13 @@ struct SeenLevels {
 
 using LevelsByColumn = std::map<Index, SeenLevels>;
 
+/// The smooths that were given no k, in the order in which they learn.
+struct SmoothSizes {
+  Index usual = 20;
+  Indices wanted;  // The k of each, if it is not the usual one.
+  std::vector<const Term*> learnt;
+};
+
 class ColumnStatistics {
  public:
   /// The arguments must outlive this object.
@@ -31,6 +38,8 @@ class ColumnStatistics {
   [[nodiscard]] std::pair<double, double> range(Index col) const;
   /// An origin, and those two measured from it. It is 0 unless they lie far from there.
   [[nodiscard]] std::array<double, 3> exact_range(Index col) const;
+  /// How many rows lie outside such a range.
+  [[nodiscard]] Index count_outside(Index col, const std::array<double, 3>& range) const;
   [[nodiscard]] std::vector<double> values(Index col) const;
   /// Up to `most` rows, one a column. Which ones depends only on their order among those present.
   [[nodiscard]] MatD sample(const Indices& cols, Index most, std::uint64_t seed) const;
@@ -42,6 +51,7 @@ class ColumnStatistics {
   bool keeps_first = false;
   /// Whether a category with too many levels for a Gram matrix is refused at once.
   bool needs_gram = true;
+  SmoothSizes sizes;
 
  private:
   /// Calls visit(rows) for the present ones among each block of these rows, until it returns false.

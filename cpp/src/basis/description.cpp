@@ -82,13 +82,20 @@ Basis bspline_of(const Archive& given) {
 }
 
 Basis smooth_of(const Archive& given) {
-  const auto k = given.get<Index>("k");
+  using Values = std::optional<std::vector<double>>;
   const auto degree = given.get<int>("degree");
   const auto order = given.get<int>("order");
-  const auto range = given.get<std::optional<std::vector<double>>>("learnt");
-  if (!range) return Basis::smooth(k, degree, order, given.get<std::optional<double>>("period"));
-  if (range->size() != 3) refuse_field("learnt");
-  return ranged_smooth(k, degree, order, {(*range)[0], (*range)[1], (*range)[2]});
+  if (const auto learnt = given.get<Values>("learnt")) {
+    if (learnt->size() != 3) refuse_field("learnt");
+    return ranged_smooth(given.get<Index>("k"), degree, order,
+                         {(*learnt)[0], (*learnt)[1], (*learnt)[2]},
+                         given.get<Values>("knots").value_or(std::vector<double>()));
+  }
+  const auto range = given.get<Values>("range");
+  if (range && range->size() != 2) refuse("range has ", range->size(), " values; give (low, high)");
+  return Basis::smooth(given.get<std::optional<Index>>("k"), degree, order,
+                       given.get<std::optional<double>>("period"),
+                       range ? std::optional(std::pair((*range)[0], (*range)[1])) : std::nullopt);
 }
 
 Basis categorical_of(const Archive& given) {

@@ -119,10 +119,16 @@ Constraints Hierarchy::constraints(MatDd null, Runtime& runtime, const Indices& 
   for (const BoundTerm& bound : features_.terms()) {
     Index column = bound.span.first;
     if (null.middleRows(column, bound.span.count).cast<double>().isZero(0)) continue;
+    // Beside only the intercept, a product is settled as a single spline is.
+    const std::set<Index> inputs(bound.inputs.begin(), bound.inputs.end());
+    const bool has_margin = std::ranges::any_of(features_.terms(), [&](const BoundTerm& other) {
+      return &other != &bound &&
+             std::ranges::any_of(other.inputs, [&](Index j) { return inputs.contains(j); });
+    });
     for (const auto& cell : cells_of(bound)) {
       double& weight = of_order(cell.size())[column++] = 1;
       for (const auto& [leaf, j] : cell)
-        weight *= cell.size() > 1 ? normal_of(bound, leaf)[j] : 1.0;
+        weight *= cell.size() > 1 && has_margin ? normal_of(bound, leaf)[j] : 1.0;
     }
   }
   Constraints all{MatDd(m, 0), MatDd(m, 0)};

@@ -10,23 +10,34 @@
 namespace gramfit::detail {
 namespace {
 
+// Of a row of D, against one on even knots. Beyond, the least eigenvalues would lose their digits.
+constexpr double kSoftestRow = 1e-11;
+
 // D·values. The differences of a slow wave cancel, so they are taken in double-double.
-MatD differences(const MatD& values, int order, bool circular) {
+MatD differences(const MatD& values, int order, bool circular, const MatD& spacing) {
   MatDd rows = values.cast<Dd>();
   for (int step = 0; step < order; ++step) {
     MatDd next(rows.rows() - (circular ? 0 : 1), rows.cols());
     for (Index i = 0; i < next.rows(); ++i)
       next.row(i) = rows.row((i + 1) % rows.rows()) - rows.row(i);
+    for (Index i = 0; i < next.rows() && step < spacing.cols(); ++i)
+      next.row(i) *= Dd(1.0) / spacing(i, step);
     rows = std::move(next);
   }
   return rows.cast<double>();
 }
 
-// The first `count` orthonormal polynomials on k equally spaced points, the constant first.
-MatD orthonormal_polynomials(Index k, Index count) {
+// The first `count` orthonormal polynomials on k points, the constant first.
+MatD orthonormal_polynomials(Index k, Index count, const MatD& spacing) {
   MatD result(k, count);
   VecD next = VecD::Ones(k);
   for (Index degree = 0; degree < count; ++degree) {
+    // On uneven knots, each is the sum that undoes its differences.
+    if (spacing.size() > 0) next.setOnes();
+    for (Index step = degree - 1; step >= 0 && spacing.size() > 0; --step) {
+      double sum = 0;
+      for (Index i = 0; i < k; ++i) next[i] = std::exchange(sum, sum + next[i] * spacing(i, step));
+    }
     for (Index step = 0; step < 2 * degree; ++step)
       next -= result.col(step % degree) * result.col(step % degree).dot(next);
     result.col(degree) = next / next.norm();
@@ -71,13 +82,21 @@ MatD reflection_to(VecD vector) {
 
 }  // namespace
 
-Smoothing difference_smoothing(Index k, int order, bool circular, Runtime& runtime) {
+Smoothing difference_smoothing(Index k, int order, bool circular, Runtime& runtime,
+                               const MatD& spacing) {
   if (order == 0) return {{}, MatD::Ones(k, 1)};
   require_memory(8 * cells(k, k), "the penalty of a smooth of ", k, " columns");
   const Index free = circular ? 1 : order;
-  const MatD null = orthonormal_polynomials(k, free);
+  const MatD null = orthonormal_polynomials(k, free, spacing);
   // The null space is known, so it is lifted above the other eigenvalues, which are under 4^order.
-  const MatD root = differences(MatD::Identity(k, k), order, circular);
+  MatD root = differences(MatD::Identity(k, k), order, circular, spacing);
+  VecD row_scale = VecD::Ones(root.rows());
+  if (spacing.size() > 0) {
+    row_scale = differences(MatD::Identity(order + 1, order + 1), order, false, {}).norm() *
+                root.rowwise().norm().cwiseInverse();
+    row_scale = row_scale.cwiseMin((kSoftestRow * row_scale).cwiseMax(1.0));
+    root = row_scale.asDiagonal() * root;
+  }
   MatD stacked(root.rows() + free, k);
   stacked << root, std::ldexp(1.5, order) * null.transpose();
   const Eigenpairs pairs = eigenpairs(product(stacked.transpose(), stacked, runtime), runtime);
@@ -87,7 +106,7 @@ Smoothing difference_smoothing(Index k, int order, bool circular, Runtime& runti
   for (Index i = 0; i < waves.cols(); ++i) waves.col(i) = pairs.vectors.col(rising[i]);
 
   // The least eigenvalues fall as k^(−2·order), and only Jacobi's method keeps their digits.
-  MatD images = differences(waves, order, circular);
+  MatD images = row_scale.asDiagonal() * differences(waves, order, circular, spacing);
   Smoothing result{{{first_indices(k), MatD(k, k)}}, MatD::Zero(k, 1)};
   result.strengths.bottomRows(k - free) = orthogonalise(images, waves, runtime, true).cwiseAbs2();
   result.rotations[0].axes << null, waves;

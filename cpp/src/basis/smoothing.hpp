@@ -21,7 +21,12 @@ struct Smoothing {
 };
 
 /// DᵀD, where D takes differences of this order among k coefficients, which may lie on a circle.
-Smoothing difference_smoothing(Index k, int order, bool circular, Runtime& runtime);
+/// On uneven knots, difference i of order s + 1 is divided by spacing(i, s) before the next is
+/// taken, so that polynomials stay free. The spacing is 1 for a typical cell. Where it is less, D
+/// keeps the norm that its rows have on even knots, so that a curve may bend faster where the data
+/// are dense.
+Smoothing difference_smoothing(Index k, int order, bool circular, Runtime& runtime,
+                               const MatD& spacing = {});
 
 /// The penalty of one term on the coefficients w with normalᵀw = 0. The first coordinate is along
 /// the normal, and is for the caller to remove.

@@ -146,6 +146,8 @@ class Term {
   /// The two factors of a product.
   [[nodiscard]] virtual std::vector<const Features*> factors() const { return {}; }
   [[nodiscard]] bool is_product() const { return !factors().empty(); }
+  /// That of a smooth which has one, as in ColumnStatistics::exact_range().
+  [[nodiscard]] virtual std::optional<std::array<double, 3>> range() const { return std::nullopt; }
   /// Whether it is a smooth, or has one as a factor.
   [[nodiscard]] virtual bool is_smooth() const { return false; }
 };
@@ -198,8 +200,10 @@ Indices columns_read(const Basis& basis, Index available);
 std::shared_ptr<const Term> linear_term();
 /// The same, described as a polynomial.
 std::shared_ptr<const Term> first_degree_term();
-/// A smooth with the range that ColumnStatistics::exact_range gave.
-Basis ranged_smooth(Index k, int degree, int order, const std::array<double, 3>& range);
+/// A smooth with the range that ColumnStatistics::exact_range gave. Its knots are measured from the
+/// same origin, or are empty for equal cells.
+Basis ranged_smooth(Index k, int degree, int order, const std::array<double, 3>& range,
+                    const std::vector<double>& knots);
 /// A category of which every row fitted had one of the levels.
 Basis covering_categorical(std::vector<Level> levels, bool drop_first, Unseen unseen);
 Basis basis_of(std::shared_ptr<const Term> term);

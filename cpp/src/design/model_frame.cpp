@@ -84,11 +84,14 @@ void ModelFrame::require_rows() const {
   }
 }
 
-Design ModelFrame::design(Runtime& runtime) const {
+Design ModelFrame::design(Runtime& runtime, SmoothSizes* sizes) const {
   ColumnStatistics statistics(x_, weights_, runtime);
   statistics.needs_gram =
       !has_penalties(basis_);  // A large random effect is eliminated without one.
-  return design(Features(learn(basis_, names_, x_.cols(), statistics), x_, shared_names(names_)));
+  if (sizes != nullptr) statistics.sizes = {sizes->usual, sizes->wanted, {}};
+  const Basis learnt = learn(basis_, names_, x_.cols(), statistics);
+  if (sizes != nullptr) *sizes = std::move(statistics.sizes);
+  return design(Features(learnt, x_, shared_names(names_)));
 }
 
 }  // namespace gramfit::detail

@@ -1,6 +1,7 @@
 // From the arguments of a call to the rows that take part in it.
 #pragma once
 
+#include "basis/column_statistics.hpp"
 #include "data/row_mask.hpp"
 #include "design/design.hpp"
 
@@ -34,8 +35,9 @@ class ModelFrame {
   [[nodiscard]] Design design(Features features) const {
     return {x_, std::move(features), y_, weights_};
   }
-  /// The same for the frame's own basis, which learns from these rows.
-  [[nodiscard]] Design design(Runtime& runtime) const;
+  /// The same for the frame's own basis, which learns from these rows. It reads and fills in
+  /// `sizes`.
+  [[nodiscard]] Design design(Runtime& runtime, SmoothSizes* sizes = nullptr) const;
 
  private:
   struct Tally {

@@ -2,8 +2,8 @@
 
 #include "algebra/pivoted_cholesky.hpp"
 #include "equations/row_coordinates.hpp"
-#include "equations/tolerances.hpp"
 #include "gram/chosen_products.hpp"
+#include "gram/tolerances.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -49,6 +49,10 @@ void GramColumns::adopt(const Sums<T>& sums) {
   norm.resize(m() + sums.k());
   for (Index j = 0; j < norm.size(); ++j) norm[j] = sums.norm(j);
   spread = norm;
+  const auto own_norm = [&](Index j) {
+    return centred ? centred->norm(j) * centred->unit[j] : norm[j] * sums.unit[j];
+  };
+  set_penalty_scale(VecD::NullaryExpr(m(), own_norm), centred ? centred->mean : sums.mean);
   require_memory(cells(m(), precise ? 2 * m() : m()), "the Gram matrix of ", m(), " terms");
   entries = Planes(m(), m(), precise);
   for (Index j = 0; j < m(); ++j) {
@@ -62,6 +66,15 @@ void GramColumns::adopt(const Sums<T>& sums) {
 }
 
 // What Problem::prepare finds from whole sums.
+// With absorbed effects they are those of the features as they were given, as beside dummies.
+void GramColumns::set_penalty_scale(const VecD& norms, const VecDd& mean) {
+  const VecD& given = problem.absorbed.spread.size() > 0 ? problem.absorbed.spread : norms;
+  penalty_scale.setOnes(m());
+  for (Index j = 0; j < m() && problem.penalty.standardizes; ++j)
+    penalty_scale[j] =
+        standard_scale(given[j], moments.weight.hi, !problem.intercept && mean[j].hi != 0);
+}
+
 void GramColumns::describe_columns(const VecD& centred_norms) {
   const Index k = problem.rows->k();
   const VecD offsets =
@@ -69,6 +82,7 @@ void GramColumns::describe_columns(const VecD& centred_norms) {
   const VecD sizes = centred_norms.binaryExpr(offsets, &hypotenuse);
   has_constant = (centred_norms.head(m()).array() == 0 && offsets.head(m()).array() != 0).any();
   moments.target_spread = centred_norms.tail(k).cwiseProduct(moments.unit.tail(k));
+  set_penalty_scale(centred_norms.cwiseProduct(moments.unit), moments.mean);
   if (!problem.intercept) moments.mean.setZero();
   norm = problem.intercept ? centred_norms : sizes;
   spread = norm;

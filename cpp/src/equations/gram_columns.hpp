@@ -50,8 +50,9 @@ class GramColumns {
   const Problem& problem;
   Runtime& runtime;
   FirstMoments moments;
-  VecD norm;    // M + K
-  VecD spread;  // M + K: what the errors of each column's products are in proportion to.
+  VecD norm;           // M + K
+  VecD spread;         // M + K: what the errors of each column's products are in proportion to.
+  VecD penalty_scale;  // M: what the penalty multiplies each coefficient by.
   double noise = 0;
   bool has_constant = false;  // Some feature has one value, not 0, in every row.
   int passes = 0;             // That have measured a gradient.
@@ -63,6 +64,8 @@ class GramColumns {
  private:
   template <class T>
   void adopt(const Sums<T>& sums);
+  /// From the features' centred norms and their means, in the data's units.
+  void set_penalty_scale(const VecD& norms, const VecDd& mean);
   void describe_columns(const VecD& centred_norms);
 
   NormalEquations& equations_;

@@ -20,8 +20,10 @@ void Solution::impose(Constraints constraints, Runtime& runtime) {
   constraints.impose(values, true, runtime);
   set_coef(values);
   if (covariance)
-    constraints.impose(covariance->root, covariance->needs_low_parts || !coordinates.raw(),
-                       runtime);
+    constraints.impose(
+        covariance->root,
+        covariance->needs_low_parts || !coordinates.raw() || report.precision == "extended",
+        runtime);
   if (!coordinates.raw() && Features(layout).has_moved_product())
     raw_constraints = std::move(constraints);
 }

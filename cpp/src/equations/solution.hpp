@@ -5,7 +5,7 @@
 
 #include "basis/hierarchy.hpp"
 #include "equations/dependence.hpp"
-#include "equations/tolerances.hpp"
+#include "gram/tolerances.hpp"
 
 namespace gramfit::detail {
 

@@ -47,7 +47,7 @@ LeastSquaresFit fit_least_squares(const Given& given, const Options& options) {
 
 RidgeFit fit_ridge(const Given& given, std::span<const double> lam, const Options& options) {
   Model model(kRidge, given, options);
-  const Penalty penalty = model.penalty();
+  const Penalty penalty = in_data_units(model.sample(), model.penalty());
   return model.fit([&] {
     RidgeFit fit{{}, per_target(lam, model.sample().k(), "lam")};
     Solution solution = solve(model.sample(), penalty, fit.lam);
@@ -59,7 +59,7 @@ RidgeFit fit_ridge(const Given& given, std::span<const double> lam, const Option
 Penalty elastic_net(Model& model, double l1_ratio) {
   if (!(l1_ratio >= 0 && l1_ratio <= 1))
     refuse("l1_ratio is ", l1_ratio, "; it must be from 0, for ridge, to 1, for the lasso");
-  Penalty penalty = model.penalty();
+  Penalty penalty = model.penalty(true);
   penalty.l1_ratio = l1_ratio;
   return penalty;
 }
@@ -95,7 +95,7 @@ RidgeCVFit fit_ridge_cv(const Given& given, Search search, const Options& option
   if (given.moments != nullptr && search.method == Validation::leave_one_out)
     search.method = Validation::generalized;
   Model model(kRidgeCV | choices_of(search), given, options);
-  const Penalty penalty = model.penalty();
+  const Penalty penalty = in_data_units(model.sample(), model.penalty());
   return model.fit([&] {
     Validated table;
     Solution solution = tune(model.sample(), penalty, search, table);
@@ -138,7 +138,7 @@ MatD read_prior_mean(const View& mean, Index m, Index k) {
 
 Posterior fit_bayes(const Given& given, const Prior& prior, const Options& options) {
   Model model(kBayes, given, options);
-  Penalty penalty = model.penalty();
+  Penalty penalty = in_data_units(model.sample(), model.penalty());
   if (prior.mean)
     penalty.mean = read_prior_mean(*prior.mean, model.sample().m(), model.sample().k());
   return model.fit([&] {
@@ -159,7 +159,9 @@ AdditiveFit fit_additive(const Given& given, const Lams& lams, const Options& op
   Model model(kAdditive, given, options);
   return model.fit([&] {
     Shrinkage shrinkage;
-    AdditiveFit fit = fit_mixed(model.sample(), lams, model.robust() ? &shrinkage : nullptr);
+    AdditiveFit fit;
+    for (bool again = true; again; again = model.enlarges_smooths(lams, fit))
+      fit = fit_mixed(model.sample(), lams, model.robust() ? &shrinkage : nullptr);
     const VecD df_resid = fit.count - map(fit.edf).array();
     if (const Factors* factors = model.sample().factors())
       fit.count -= static_cast<double>(factors->singletons);
@@ -186,7 +188,7 @@ Matrix held_out_residuals(const Data& x, const Data& y, std::span<const double> 
   if (lams.empty()) refuse("lams is empty; give at least one value");
   Model model(kRidgeCV | kLeaveOneOut, {x, y}, options);
   Sample& sample = model.sample();
-  const Penalty penalty = model.penalty();
+  const Penalty penalty = in_data_units(model.sample(), model.penalty());
   const Search search;
   Matrix residuals;
   // The fit at the least λ decides whether the dual is accurate enough.

@@ -89,7 +89,7 @@ GroupedFits grouped(const Data& x, const Data& y, const Data& by, const EachFit&
         g + 1 == groups.count())
       cuts.push_back(g + 1);
   }
-  const Index fewest = each.lam > 0 ? 1 : std::max<Index>(1, call.parameters());
+  const std::optional<Index> fewest = each.lam > 0 ? std::optional<Index>(1) : std::nullopt;
   call.run(groups.count(), false, fewest, std::ssize(cuts) - 1, groups.positions(),
            [&](const TargetSet& set, Index task) {
              GroupFitter quick(call, set, groups, call.precision() == Precision::extended, runtime);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "algebra/multiply.hpp"
-#include "algebra/pivoted_cholesky.hpp"
 #include "estimators/least_squares.hpp"
 #include "estimators/model.hpp"
 #include "gram/accumulate.hpp"
@@ -69,8 +67,7 @@ ManyCall::ManyCall(Choices estimator, const Data& x, const Data& y, const std::v
   if (features.penalties() > 0) require_allowed(estimator | kOwnPenalty, features.penalised_term());
   m_ = design.m();
   intercept_ = wants_intercept(options, features);
-  has_origins_ = std::ranges::any_of(
-      features.terms(), [](const BoundTerm& bound) { return bound.term->origin_power() > 1; });
+  has_origins_ = std::ranges::any_of(features.origin_powers(), [](int power) { return power > 1; });
   fits.predictor.layout = features.layout();
   fits.predictor.has_intercept = intercept_;
   fits.predictor.drops_missing = options.missing == Missing::drop;
@@ -105,10 +102,7 @@ ManyCall::ManyCall(Choices estimator, const Data& x, const Data& y, const std::v
 void ManyCall::study_columns(const Design& design) {
   const Problem problem = Sample(design, nullptr, intercept_, Precision::standard, runtime_)
                               .pose(design.features(), Penalty::none({}, m_));
-  const MatDd null = problem.implied_null.cast<Dd>();
-  implied_ = null.cols() > 0
-                 ? MatD(product(null, orthonormalise(null, runtime_).root, runtime_).cast<double>())
-                 : MatD(m_, 0);
+  nullity_ = problem.implied_null.cols();
   sensitivity_.setOnes(m_);
   const Indices sample = sample_rows(design.all(), kSensitivitySample);
   Runtime quiet(1);
@@ -132,15 +126,19 @@ void ManyCall::require_valid() const {
   }
 }
 
-void ManyCall::run(Index fits, bool blank, Index fewest_rows, Index tasks, Index rows,
+void ManyCall::run(Index fits, bool blank, std::optional<Index> min_rows, Index tasks, Index rows,
                    const std::function<void(const TargetSet&, Index)>& work) {
-  fewest_rows_ = fewest_rows;
+  min_rows_ = min_rows;
   require_memory(cells(fits, k_ * (m_ + 5)) * (each_.standard_errors ? 2 : 1), "the results of ",
                  fits, " fits of ", k_, " targets");
   const double start = blank ? kNaN : 0.0;
   fits_.coef = Matrix(fits, m_ * k_, start);
   for (Matrix* each : {&fits_.intercept, &fits_.rss, &fits_.r2}) *each = Matrix(fits, k_, start);
   for (Matrix* each : {&fits_.count, &fits_.intercept_low}) *each = Matrix(fits, k_);
+  if (has_origins_) {
+    fits_.origins = Matrix(fits * k_, sets_[0].design.features().input_count());
+    fits_.about_origin = Matrix(fits * k_, m_ + 2);
+  }
   if (each_.standard_errors) {
     fits_.standard_error = Matrix(fits, m_ * k_, start);
     fits_.intercept_standard_error = Matrix(fits, k_, start);
@@ -161,7 +159,8 @@ void ManyCall::run(Index fits, bool blank, Index fewest_rows, Index tasks, Index
     require_valid();
     throw;
   }
-  report.rank = m_ - implied_.cols();
+  std::ranges::sort(fits_.references);
+  report.rank = m_ - nullity_;
   report.isa = kernels().name;
   report.threads = runtime_.threads_used();
   runtime_.finish();
@@ -176,7 +175,9 @@ SmallBatch::SmallBatch(ManyCall& call, const TargetSet& set, Index capacity, boo
       set_(set),
       shift_(MatD::Zero(sums.stride, set.layout.columns())),
       excess_(shift_),
-      shortfalls_(capacity * set.targets.size()) {
+      shortfalls_(capacity * set.targets.size()),
+      patterns_(set.design.features(), call.intercept_, call.each_.lam > 0) {
+  if (!patterns_.vary()) common_ = &patterns_.whole();
   std::fill_n(sums.hi, sums.stride * sums.cols * (extended ? 2 : 1), 0.0);
   scratch_.reserve(set.layout.scratch());
 }
@@ -195,21 +196,108 @@ bool SmallBatch::overflowed(Index fit) const {
   return zero != 0;
 }
 
-bool SmallBatch::solve(Index fits) {
-  const bool extended = sums.lo != nullptr;
+Index SmallBatch::solve_lanes(const Lanes& systems, const LevelPattern& pattern,
+                              Shortfall* shortfalls) {
   ManyFits& out = call_.fits_;
-  const bool errors = call_.each_.standard_errors;
-  fell_short_ = kernels().small.solve(
+  const auto [lam, errors] = call_.each_;
+  const Index parameters = call_.m_ - pattern.normals.cols() + (call_.intercept_ ? 1 : 0);
+  const Index fewest =
+      std::max({Index{1}, call_.min_rows_.value_or(parameters), lam == 0 ? parameters : 0});
+  return kernels().small.solve(
       set_.layout.shape(),
-      {fits, sums, shift_.data(), excess_.data(), count.data(), scale.data(), places.data(),
-       call_.sensitivity_.data(), call_.implied_.data(), call_.implied_.cols(), call_.intercept_,
-       call_.each_.lam, static_cast<double>(call_.fewest_rows_),
-       extended ? kExtendedNoise : kRunNoise, kCoefTolerance, kRssTolerance, kNearZero},
+      {systems.fits, systems.sums, systems.shift, systems.excess, systems.count, systems.scale,
+       systems.places, call_.sensitivity_.data(), pattern.directions.data(), pattern.normals.data(),
+       pattern.normals.cols(), call_.intercept_, lam, static_cast<double>(fewest),
+       sums.lo != nullptr ? kExtendedNoise : kRunNoise, kCoefTolerance, kRssTolerance, kNearZero},
       {call_.k_, set_.targets.data(), out.coef.data(), out.intercept.data(),
        out.intercept_low.data(), out.count.data(), out.rss.data(), out.r2.data(),
        errors ? out.standard_error.data() : nullptr,
        errors ? out.intercept_standard_error.data() : nullptr},
-      scratch_.data(), shortfalls_.data());
+      scratch_.data(), shortfalls);
+}
+
+void SmallBatch::find_patterns(Index fits) {
+  const SmallLayout& layout = set_.layout;
+  patterns_.forget();
+  pattern_of_.resize(fits);
+  VecD mean(call_.m_);
+  for (Index i = 0; i < fits; ++i) {
+    const auto entry = [&](Index e) { return sums.hi[e * sums.stride + i]; };
+    const double weight = entry(layout.weight());
+    for (Index j = 0; j < mean.size(); ++j)
+      mean[j] = shift_(i, j) + (weight > 0 ? entry(layout.sum(j)) / weight : 0.0);
+    pattern_of_[i] = &patterns_.of(mean, [&](Index j) {
+      const double of_shift = shift_(i, j) * shift_(i, j) * weight;
+      return entry(layout.square(j)) + 2 * shift_(i, j) * entry(layout.sum(j)) + of_shift <=
+             kRunNoise * of_shift;
+    });
+  }
+}
+
+// The fits that share a pattern are gathered into lanes of their own.
+void SmallBatch::solve_by_pattern(Index fits) {
+  find_patterns(fits);
+  fell_short_ = 0;
+  const Index entries = sums.cols * (sums.lo != nullptr ? 2 : 1);
+  const Eigen::Map<const MatD> table(sums.hi, sums.stride, entries);
+  for (Indices waiting = first_indices(fits); !waiting.empty();) {
+    const LevelPattern* pattern = pattern_of_[waiting[0]];
+    Indices own;
+    const auto shares = [&](Index i) { return pattern_of_[i] == pattern; };
+    std::ranges::copy_if(waiting, std::back_inserter(own), shares);
+    std::erase_if(waiting, shares);
+    const Index length = std::ssize(own);
+    own.resize(round_up(length, kPad), own[0]);
+    const auto gathered = [&](const auto& from) -> MatD {
+      return from(own, Eigen::seqN(0, from.cols()));
+    };
+    MatD values = gathered(table);
+    Indices rows = own;
+    for (Index& row : rows) row = places[row];
+    const Index found =
+        solve_lanes({length,
+                     {values.data(), sums.lo != nullptr ? &values(0, sums.cols) : nullptr,
+                      values.rows(), values.rows(), sums.cols},
+                     gathered(shift_).data(),
+                     gathered(excess_).data(),
+                     gathered(count).data(),
+                     gathered(scale).data(),
+                     rows.data()},
+                    *pattern, shortfalls_.data() + fell_short_);
+    for (Index s = 0; s < found; ++s, ++fell_short_)
+      shortfalls_[fell_short_].fit = own[shortfalls_[fell_short_].fit];
+  }
+}
+
+void SmallBatch::mark_lacking_levels() {
+  ManyFits& out = call_.fits_;
+  for (std::size_t i = 0; i < pattern_of_.size(); ++i) {
+    for (const Index t : set_.targets) {
+      const auto set = [&](Index j, double coef) {
+        out.coef(places[i], j * call_.k_ + t) = coef;
+        if (call_.each_.standard_errors) out.standard_error(places[i], j * call_.k_ + t) = kNaN;
+      };
+      if (std::isnan(out.rss(places[i], t))) continue;
+      for (const Index j : pattern_of_[i]->absent) set(j, kNaN);
+      for (const Index j : pattern_of_[i]->references) {
+        set(j, 0);
+        const std::lock_guard lock(call_.mutex_);
+        out.references.push_back((places[i] * call_.k_ + t) * call_.m_ + j);
+      }
+    }
+  }
+}
+
+bool SmallBatch::solve(Index fits) {
+  const bool extended = sums.lo != nullptr;
+  ManyFits& out = call_.fits_;
+  if (common_ != nullptr) {
+    fell_short_ = solve_lanes(
+        {fits, sums, shift_.data(), excess_.data(), count.data(), scale.data(), places.data()},
+        *common_, shortfalls_.data());
+  } else {
+    solve_by_pattern(fits);
+  }
   if (extended || call_.precision() == Precision::standard ||
       std::all_of(shortfalls_.begin(), shortfalls_.begin() + fell_short_,
                   [](const Shortfall& shortfall) { return shortfall.dependent; }))
@@ -228,6 +316,8 @@ Shortfall SmallBatch::refit(const Design& design, Shortfall shortfall) {
                             lam > 0 ? Penalty(VecD::Ones(call_.m_)) : Penalty::none({}, call_.m_));
   Solution solution =
       solve_by_cholesky(equations, {&lam, 1}, lam > 0 ? Wanted::coefficients : Wanted::covariance);
+  const Indices& absent = (common_ != nullptr ? common_ : pattern_of_[shortfall.fit])->absent;
+  if (lam == 0) constrain_products(sample, solution, absent);
   LeastSquaresFit fit;
   if (lam > 0) {
     present(solution, fit);
@@ -242,7 +332,7 @@ Shortfall SmallBatch::refit(const Design& design, Shortfall shortfall) {
   ManyFits& out = call_.fits_;
   const Index row = places[shortfall.fit];
   const Index t = set_.targets[shortfall.target];
-  const bool dependent = !fit.report.dependent.empty();
+  const bool dependent = !std::ranges::includes(absent, fit.report.dependent);
   const auto answer = [&](double value) { return dependent ? kNaN : value; };
   const bool errors = call_.each_.standard_errors;
   const Matrix deviations = errors ? fit.standard_error({.threads = 1}) : Matrix();
@@ -257,15 +347,28 @@ Shortfall SmallBatch::refit(const Design& design, Shortfall shortfall) {
   out.r2(row, t) = answer(fit.r2[0]);
   out.intercept_low(row, t) = 0;
   if (dependent) return {shortfall.fit, shortfall.target, 1, 0, 0, true};
-  // Only the rounded raw coefficients are kept, whose terms are as large as the intercept.
-  const double spread = rounded.target_spread[0] / std::sqrt(rounded.weight.hi);
-  const double rounding =
-      spread > 0 ? 4 * kUnitRoundoff * std::abs(fit.intercept[0]) / spread : 0.0;
+
+  // Only rounded coefficients are kept. The intercept is the one that predicts best with them.
+  const MatDd functions = prediction_functions(fit);
+  const VecD coef = functions.col(0).head(call_.m_).cast<double>();
+  Dd intercept = functions(call_.m_, 0);
+  double terms = 0;
+  for (Index j = 0; j < call_.m_; ++j) {
+    intercept -= Dd::product(coef[j], fit.predictor.centre[j]);
+    terms += std::abs(coef[j]) * rounded.norm(j) * rounded.unit[j];
+  }
+  if (const std::vector<double>& origin = fit.predictor.layout.origin; !origin.empty()) {
+    map(out.origins).row(row * call_.k_ + t) = map(origin).transpose();
+    map(out.about_origin).row(row * call_.k_ + t) << coef.transpose(), intercept.hi, intercept.lo;
+  } else if (call_.intercept_) {
+    out.intercept_low(row, t) = (intercept - fit.intercept[0]).hi;
+  }
+  const double spread = rounded.target_spread[0];
   return {shortfall.fit,
           shortfall.target,
           fit.report.error,
           fit.report.precision == "extended" ? 0.0 : fit.report.rss_error,
-          std::max(rounding, shortfall.prediction_error),
+          spread > 0 ? std::min(1.0, 4 * kUnitRoundoff * terms / spread) : 0.0,
           false};
 }
 
@@ -288,6 +391,7 @@ void SmallBatch::settle(const std::function<std::optional<Design>(Index, const D
     out.report.rss_error = std::max(out.report.rss_error, shortfall.derived_error);
     out.report.derived_error = std::max(out.report.derived_error, shortfall.prediction_error);
   }
+  mark_lacking_levels();
 }
 
 }  // namespace gramfit::detail

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "design/model_frame.hpp"
+#include "estimators/lacking_levels.hpp"
 #include "solvers/batched/small_sums.hpp"
 #include "solvers/refusals.hpp"
 
@@ -27,13 +28,18 @@ class ManyCall {
   ManyCall(Choices estimator, const Data& x, const Data& y, const std::vector<Source>& keys,
            const EachFit& each, const Options& options, Runtime& runtime, ManyFits& fits);
 
-  /// The coefficients that the rows of a fit must determine.
-  [[nodiscard]] Index parameters() const { return m_ - implied_.cols() + (intercept_ ? 1 : 0); }
+  /// The coefficients that the rows of a fit must determine, if it lacks no level.
+  [[nodiscard]] Index parameters() const { return m_ - nullity_ + (intercept_ ? 1 : 0); }
+  [[nodiscard]] bool has_levels() const { return has_categories(fits_.predictor.layout.basis); }
+  /// Whether some term needs an origin, which only a fit on its own gives it.
+  [[nodiscard]] bool has_origins() const { return has_origins_; }
+  [[nodiscard]] const std::vector<TargetSet>& sets() const { return sets_; }
   [[nodiscard]] Precision precision() const { return options_.precision; }
 
   /// Makes room for the results, which start as NaN if `blank`. Then calls work(targets, task) for
-  /// each set of targets and each of the tasks, which together read so many rows.
-  void run(Index fits, bool blank, Index fewest_rows, Index tasks, Index rows,
+  /// each set of targets and each of the tasks, which together read so many rows. A fit with fewer
+  /// than `min_rows` is NaN, and by default that is the number of its parameters.
+  void run(Index fits, bool blank, std::optional<Index> min_rows, Index tasks, Index rows,
            const std::function<void(const TargetSet&, Index)>& work);
 
  private:
@@ -49,11 +55,11 @@ class ManyCall {
   Index m_ = 0;
   Index k_ = 0;
   bool intercept_ = false;
-  bool has_origins_ = false;  // Some term needs an origin, which only a fit on its own gives it.
-  Index fewest_rows_ = 0;
+  bool has_origins_ = false;
+  std::optional<Index> min_rows_;
   std::vector<TargetSet> sets_;
   VecD sensitivity_;
-  MatD implied_;
+  Index nullity_ = 0;
   std::mutex mutex_;  // Guards the report and the count of dependent fits.
 };
 
@@ -83,6 +89,21 @@ class SmallBatch {
   Indices places;
 
  private:
+  // As in SmallSystems.
+  struct Lanes {
+    Index fits;
+    Columns sums;
+    const double* shift;
+    const double* excess;
+    const double* count;
+    const double* scale;
+    const Index* places;
+  };
+
+  Index solve_lanes(const Lanes& systems, const LevelPattern& pattern, Shortfall* shortfalls);
+  void find_patterns(Index fits);
+  void solve_by_pattern(Index fits);
+  void mark_lacking_levels();
   Shortfall refit(const Design& design, Shortfall shortfall);
 
   ManyCall& call_;
@@ -92,6 +113,9 @@ class SmallBatch {
   MatD excess_;
   std::vector<Shortfall> shortfalls_;
   Index fell_short_ = 0;
+  LevelPatterns patterns_;
+  const LevelPattern* common_ = nullptr;  // Unless the patterns vary.
+  std::vector<const LevelPattern*> pattern_of_;
 };
 
 }  // namespace gramfit::detail

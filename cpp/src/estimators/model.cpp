@@ -1,6 +1,7 @@
 #include "estimators/model.hpp"
 
-#include "equations/tolerances.hpp"
+#include "estimators/smooth_sizes.hpp"
+#include "gram/tolerances.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -45,12 +46,30 @@ void Model::read_rows(const Data& x, const Data& y) {
     watch.keys.push_back(keys_.time.emplace(key_column(*inference.time, "time", x)));
   if (inference.by) watch.keys.push_back(keys_.by.emplace(key_column(*inference.by, "by", x)));
   frame_.emplace(x, &y, options_.basis, options_, runtime_, watch).require_rows();
-  const Design& rows = rows_.emplace(frame_->design(runtime_));
-  if (!absorbed_.empty()) factors_.emplace(absorbed_, rows.weights(), runtime_);
-  if (robust() || factors_) runtime_.expect_stages(1 + (robust() ? 1 : 0) + (factors_ ? 1 : 0));
+  sizes_.usual = usual_smooth_size(frame_->basis(), frame_->x().rows());
+  if (robust() || !absorbed_.empty())
+    runtime_.expect_stages(1 + (robust() ? 1 : 0) + (absorbed_.empty() ? 0 : 1));
+  draw_sample(options_.precision);
+}
+
+void Model::draw_sample(Precision precision) {
+  sample_.reset();
+  const Design& rows = rows_.emplace(frame_.value().design(runtime_, &sizes_));
+  if (!absorbed_.empty() && !factors_) factors_.emplace(absorbed_, rows.weights(), runtime_);
   sample_.emplace(rows, factors_ ? &*factors_ : nullptr,
-                  factors_ || wants_intercept(options_, rows.features()), options_.precision,
-                  runtime_);
+                  factors_ || wants_intercept(options_, rows.features()), precision, runtime_);
+}
+
+bool Model::enlarges_smooths(const Lams& lams, const AdditiveFit& fit) {
+  if (!enlarge_smooths(sizes_, sample(), lams, fit)) return false;
+  draw_sample(sample().precision);
+  return true;
+}
+
+Penalty Model::penalty(bool standardize_by_default) {
+  Penalty penalty(options_, sample().features(), runtime_);
+  penalty.standardizes = options_.standardize.value_or(standardize_by_default);
+  return penalty;
 }
 
 void Model::read_sums(const Moments::Impl& moments) {
@@ -61,6 +80,7 @@ void Model::read_sums(const Moments::Impl& moments) {
     refuse(
         "moments take their basis when they are made and their weights in update; leave both out "
         "here");
+  moments.require_within_range();
   sample_.emplace(total, wants_intercept(options_, total.features), runtime_);
 }
 

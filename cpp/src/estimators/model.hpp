@@ -40,8 +40,11 @@ class Model {
   }
 
   Sample& sample() { return sample_.value(); }
-  /// The options' `penalty` and `bounds`.
-  Penalty penalty() { return {options_, sample().features(), runtime_}; }
+  /// The options' `penalty` and `bounds`, on standardised features if they ask for that.
+  Penalty penalty(bool standardize_by_default = false);
+  /// Gives more knots to the smooths that the fit finds short of them. If so, there is a new
+  /// sample().
+  bool enlarges_smooths(const Lams& lams, const AdditiveFit& fit);
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] bool robust() const { return options_.inference.errors != Errors::classical; }
   void set_robust_errors(const Fitted& fitted, GaussianFit& fit) {
@@ -50,6 +53,7 @@ class Model {
 
  private:
   void read_rows(const Data& x, const Data& y);
+  void draw_sample(Precision precision);
   void read_sums(const Moments::Impl& moments);
   bool add_effects(Fit& fit);
   void finish(Fit& fit);
@@ -61,6 +65,7 @@ class Model {
   ErrorKeys keys_;
   bool errors_precise_ = true;
   std::optional<ModelFrame> frame_;
+  SmoothSizes sizes_;
   std::optional<Design> rows_;
   std::optional<Factors> factors_;
   std::optional<SumsAbout> shown_;

@@ -73,6 +73,7 @@ class WindowFitter {
       : layout_(set.layout),
         windows_(windows),
         extended_(extended),
+        has_origins_(call.has_origins()),
         runtime_(runtime),
         heads_(set.design, windows.groups, windows.halflife, extended),
         tails_(set.design, windows.groups, windows.halflife, extended),
@@ -170,10 +171,11 @@ class WindowFitter {
     return true;
   }
 
-  // A long window is not fitted on its own, since the time would then grow with it.
+  // A long window is not fitted on its own, since the time would then grow with it. But raw powers
+  // leave the lanes no answer at all.
   std::optional<Design> rows_of(Index first, Index last, const Design& all) {
     const Rows rows = windows_.groups.rows(first, last - first + 1);
-    if (rows.count > blocking::kLongestRefit) return std::nullopt;
+    if (rows.count > blocking::kLongestRefit && !has_origins_) return std::nullopt;
     if (!windows_.halflife) return all.with_rows(rows);
     if (decayed_.size() == 0) decayed_ = Matrix(all.all().count, 1);
     for (Index i = 0; i < rows.count; ++i)
@@ -185,6 +187,7 @@ class WindowFitter {
   const SmallLayout& layout_;
   const Windows& windows_;
   bool extended_;
+  bool has_origins_;
   Runtime& runtime_;
   RunReader heads_;
   RunReader tails_;
@@ -212,6 +215,51 @@ Indices cut_into_tasks(const Windows& windows) {
   return cuts;
 }
 
+// Rows that have decayed by the factors d stand for (Σd)²/Σd² rows, as in Moments::decay(). The
+// solvers divide the rss by all the rows less the parameters, which this puts right.
+void count_decayed_rows(const ManyCall& call, const TargetSet& set, const Windows& windows,
+                        ManyFits& fits, Runtime& runtime) {
+  const Groups& groups = windows.groups;
+  const std::optional<Source>& weights = set.design.weights();
+  const Index k = fits.rss.cols();
+  const auto decay = [&](Index rows) {
+    return std::exp2(-static_cast<double>(rows) / windows.halflife.value());
+  };
+  // Σd and Σd² over the group so far, with d = 1 at the last row that was present.
+  struct Faded {
+    Index last = -1;
+    double sum = 0;
+    double squares = 0;
+  };
+  std::vector<Faded> so_far(groups.positions());
+  for (Index at = 0, group = 0; at < groups.positions(); ++at) {
+    if (at % blocking::kRollingRows == 0) runtime.poll();
+    while (at >= groups.starts[group + 1]) ++group;
+    const Index row = groups.row(at);
+    Faded now = at > groups.starts[group] ? so_far[at - 1] : Faded();
+    if (!weights || weights->at(row, 0).hi > 0) {
+      const double d = decay(at - now.last);
+      now = {at, d * now.sum + 1, d * d * now.squares + 1};
+    }
+    so_far[at] = now;
+    if (const Index start = windows.timeline.start(at, groups.starts[group]);
+        start > groups.starts[group]) {
+      const Faded& before = so_far[start - 1];
+      const double d = decay(now.last - before.last);
+      now = {now.last, now.sum - d * before.sum, now.squares - d * d * before.squares};
+    }
+    for (const Index t : set.targets) {
+      auto errors = map(fits.standard_error).row(row)(Eigen::seqN(t, set.design.m(), k));
+      const auto parameters =
+          static_cast<double>(call.parameters() - errors.array().isNaN().count());
+      const double df = now.sum * now.sum / now.squares - parameters;
+      const double factor = df > 0 ? std::sqrt((fits.count(row, t) - parameters) / df) : kNaN;
+      errors *= factor;
+      fits.intercept_standard_error(row, t) *= factor;
+    }
+  }
+}
+
 void check_window(const Window& window) {
   if (window.rows && *window.rows < 1)
     refuse("window is ", *window.rows, "; it must be at least 1 row");
@@ -236,13 +284,19 @@ RollingFits rolling(const Data& x, const Data& y, const Window& window, const Ea
   using namespace detail;
   Runtime runtime(options.threads, &options.cancel, &options.progress);
   check_window(window);
+  for_each_term(options.basis, [](const PlacedTerm& placed) {
+    if (placed.term->learns() != Learns::values || placed.term->is_smooth()) return;
+    refuse(
+        "rolling would learn the knots, centres or width of its ", placed.term->kind(),
+        " from later rows; fit the first rows with least_squares, and give rolling that fit.basis");
+  });
   std::vector<Source> keys;
   if (window.by) keys.push_back(key_column(*window.by, "by", x));
   if (window.time) keys.emplace_back(key_column(*window.time, "time", x)).require_numbers();
   RollingFits fits;
   ManyCall call(kRolling, x, y, keys, each, options, runtime, fits);
   const Index parameters = call.parameters();
-  if (each.lam == 0 && window.rows.value_or(parameters) < parameters) {
+  if (each.lam == 0 && !call.has_levels() && window.rows.value_or(parameters) < parameters) {
     refuse("window is ", *window.rows, " for ", parameters,
            " coefficients, so no fit is determined; widen it, or give lam > 0");
   }
@@ -254,9 +308,7 @@ RollingFits rolling(const Data& x, const Data& y, const Window& window, const Ea
                     fits.predictor.drops_missing, runtime);
   const Windows windows{groups, timeline, window.halflife};
   const Indices cuts = cut_into_tasks(windows);
-  const Index fewest =
-      std::max({Index{1}, window.min_rows.value_or(window.rows.value_or(parameters)),
-                each.lam == 0 ? parameters : 0});
+  const std::optional<Index> fewest = window.min_rows ? window.min_rows : window.rows;
 
   call.run(rows, groups.positions() < rows, fewest, std::ssize(cuts) - 1, rows,
            [&](const TargetSet& set, Index task) {
@@ -277,6 +329,9 @@ RollingFits rolling(const Data& x, const Data& y, const Window& window, const Ea
                precise->fit(segment);
              }
            });
+  if (window.halflife && each.standard_errors) {
+    for (const TargetSet& set : call.sets()) count_decayed_rows(call, set, windows, fits, runtime);
+  }
   fits.previous = std::move(timeline.previous);
   if (!fits.previous.empty()) fits.previous.resize(rows, -1);
   return fits;

@@ -97,7 +97,7 @@ std::vector<RowMajor> Absorbed::sum_levels(VecD& squares) {
 }
 
 // The same for what the effects so far leave, in double-double until the sums are centred.
-std::vector<RowMajor> Absorbed::sum_levels_exactly(VecD& remaining) const {
+std::vector<RowMajor> Absorbed::sum_levels_exactly(VecD& remaining) {
   const Index width = shift_.size();
   std::vector<MatDd> sums;
   sums.reserve(factors_.codes.size());
@@ -130,6 +130,7 @@ std::vector<RowMajor> Absorbed::sum_levels_exactly(VecD& remaining) const {
                   }
                 }
               });
+  exact_weights_ = sums[0].row(width).transpose();
   VecDd mean = VecDd::Zero(width + 1);
   for (Index level = 0; level < sums[0].cols(); ++level) mean += sums[0].col(level);
   const Dd weight = mean[width];
@@ -233,8 +234,9 @@ double Absorbed::row_error() const {
   return std::min(error.maxCoeff(), relative_error()) * equations_->unevenness();
 }
 
-double Absorbed::level_weight(Index row) const {
-  return level_weights_[0][std::max(0, factors_.codes[0].of_row[row])];
+Dd Absorbed::inverse_level_weight(Index row) const {
+  const Index level = std::max(0, factors_.codes[0].of_row[row]);
+  return refined() ? Dd(1.0) / exact_weights_[level] : Dd(1 / level_weights_[0][level]);
 }
 
 std::vector<AbsorbedFactor> Absorbed::effects_for(const MatDd& coef) const {

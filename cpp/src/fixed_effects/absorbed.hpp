@@ -38,14 +38,14 @@ class Absorbed : public RowTransform {
 
   [[nodiscard]] const Design& rest() const { return rest_; }
   [[nodiscard]] const Absorption& summary() const { return summary_; }
-  /// The weight of a row's level of the first factor.
-  [[nodiscard]] double level_weight(Index row) const;
+  /// Of a row's level of the first factor.
+  [[nodiscard]] Dd inverse_level_weight(Index row) const;
   /// The effects on the targets that go with these M × K coefficients of the design's features.
   [[nodiscard]] std::vector<AbsorbedFactor> effects_for(const MatDd& coef) const;
 
  private:
   std::vector<RowMajor> sum_levels(VecD& squares);
-  [[nodiscard]] std::vector<RowMajor> sum_levels_exactly(VecD& remaining) const;
+  std::vector<RowMajor> sum_levels_exactly(VecD& remaining);
   VecD add_step(const std::vector<RowMajor>& sums, const VecD& norms);
 
   const Factors& factors_;
@@ -53,6 +53,7 @@ class Absorbed : public RowTransform {
   Design rest_;
   VecD shift_;
   std::vector<VecD> level_weights_;
+  VecDd exact_weights_;  // The first factor's, once the effects are refined.
   std::optional<LevelEquations> equations_;
   // For each factor, levels × (M + K). Their weighted means are 0, so each column keeps its own.
   std::vector<RowMajor> high_;

@@ -5,12 +5,55 @@
 #include "basis/placement.hpp"
 #include "design/model_frame.hpp"
 #include "gram/accumulate.hpp"
+#include "gram/conditioning.hpp"
 #include "gram/online.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit {
 
 using namespace detail;
+
+namespace {
+
+// Beyond its range a smooth is a line, which may serve for this share of the rows.
+constexpr double kMostOutside = 0.01;
+
+std::vector<const BoundTerm*> ranged_smooths(const Features& features) {
+  std::vector<const BoundTerm*> found;
+  for (const BoundTerm& bound : features.terms()) {
+    if (!bound.term->is_smooth()) continue;
+    std::ranges::copy_if(bound.leaves(), std::back_inserter(found),
+                         [](const BoundTerm* leaf) { return leaf->term->range().has_value(); });
+  }
+  return found;
+}
+
+Sums<Dd> sum_rows(const Design& design, Precision precision, Runtime& runtime) {
+  const bool too_few =
+      precision == Precision::automatic && design.all().count <= design.row_width();
+  if (precision != Precision::extended && !too_few) {
+    const Sums<double> rounded = accumulate<double>(design, design.all(), runtime);
+    if (precision == Precision::standard || is_enough(rounded, design, runtime))
+      return rounded.as<Dd>();
+  }
+  return accumulate<Dd>(design, design.all(), runtime);
+}
+
+}  // namespace
+
+void Moments::Impl::require_within_range() const {
+  const std::vector<const BoundTerm*> smooths = ranged_smooths(total.features);
+  for (std::size_t i = 0; i < std::min(smooths.size(), outside.size()); ++i) {
+    if (outside[i] <= kMostOutside * total.sums.count) continue;
+    const auto [origin, least, greatest] = smooths[i]->term->range().value();
+    refuse(std::ceil(100 * outside[i] / total.sums.count),
+           "% of the rows lie outside the range of ",
+           smooths[i]->label(total.features.input_names({})), ", ", origin + least, " to ",
+           origin + greatest,
+           ", where it is only a line; stream them again with a Smooth(range=(low, high)) that "
+           "holds them");
+  }
+}
 
 void Moments::Impl::start(SumsAbout first) {
   const Sums<Dd>& sums = first.sums;
@@ -37,8 +80,8 @@ bool Moments::Impl::add_single(const Data& x, const Data& y, const Options& opti
   double* values = row.data() + layout->inputs;
   return read(x, "X", layout->inputs, row.data()) && read(y, "y", targets, values) &&
          (!options.weights || read(*options.weights, "weights", 1, &weight)) &&
-         detail::add_row(total.sums, row.data(), values, weight, extended, scratch.data()) ==
-             Status::ok;
+         detail::add_row(total.sums, row.data(), values, weight, rows_are_exact(),
+                         scratch.data()) == Status::ok;
 }
 
 std::optional<Moments::Impl::Chunk> Moments::Impl::sum_chunk(const Data& x, const Data& y,
@@ -74,20 +117,27 @@ std::optional<Moments::Impl::Chunk> Moments::Impl::sum_chunk(const Data& x, cons
   } else if (std::optional<Features> moved = choose_origin(design)) {
     design = design.with_features(*std::move(moved));
   }
-  Sums<Dd> sums = extended || single ? accumulate<Dd>(design, design.all(), runtime)
-                                     : accumulate<double>(design, design.all(), runtime).as<Dd>();
-  if (!extended && sums.count > 0) sums.error = std::max(sums.error, kDoubleNoise);
+  Sums<Dd> sums = sum_rows(design, single ? Precision::extended : precision, runtime);
+  if (precision == Precision::standard && sums.count > 0)
+    sums.error = std::max(sums.error, kDoubleNoise);
+  std::vector<double> beyond;
+  for (const BoundTerm* smooth : ranged_smooths(design.features()))
+    beyond.push_back(static_cast<double>(
+        statistics.count_outside(smooth->inputs[0], smooth->term->range().value())));
   if (options.cancel && options.cancel()) throw Cancelled();
   runtime.finish();
   return Chunk{
       {design.features(), std::move(sums)},
       options.missing == Missing::drop ? std::optional(frame.dropped(runtime)) : std::nullopt,
-      statistics.seen()};
+      statistics.seen(),
+      std::move(beyond)};
 }
 
 void Moments::Impl::add(Chunk chunk) {
   const DefaultRounding rounding;
   LevelsByColumn both = merged(seen, chunk.seen);
+  chunk.outside.resize(std::max(outside.size(), chunk.outside.size()));
+  for (std::size_t i = 0; i < outside.size(); ++i) chunk.outside[i] += outside[i];
   if (!layout) {
     start(std::move(chunk.sums));
   } else if (grows) {
@@ -99,6 +149,7 @@ void Moments::Impl::add(Chunk chunk) {
     total.add(chunk.sums);
   }
   seen = std::move(both);
+  outside = std::move(chunk.outside);
   if (chunk.dropped) dropped = dropped.value_or(0) + *chunk.dropped;
 }
 
@@ -112,11 +163,12 @@ Moments::Moments(Basis basis, Precision precision) : impl_(std::make_unique<Impl
     if (placed.term->learns() != Learns::values) return;
     refuse(
         "moments need the same features for every chunk, so the data cannot place their knots, "
-        "range, centres or width; fit a sample first, and give the moments its fit.basis");
+        "range, centres or width; fit a sample first, and give the moments its fit.basis, or give "
+        "a Smooth its range");
   });
   impl_->grows = has_categories(basis);
   impl_->basis = std::move(basis);
-  impl_->extended = precision == Precision::extended;
+  impl_->precision = precision;
 }
 
 Moments::Moments(Index features, Index targets, Precision precision) : Moments(Basis(), precision) {
@@ -156,6 +208,7 @@ void Moments::decay(double factor) {
     refuse("the decay factor is ", factor, "; it must be above 0 and at most 1");
   const DefaultRounding rounding;
   detail::decay(impl_->total.sums, factor);
+  for (double& rows : impl_->outside) rows *= factor;
 }
 
 Moments& Moments::operator+=(const Moments& other) {
@@ -182,10 +235,13 @@ Moments& Moments::operator+=(const Moments& other) {
     if (!self.grows) require_same(self.total.sums.m(), more.total.sums.m(), "features");
     require_same(self.total.sums.k(), more.total.sums.k(), "targets");
   }
-  const bool extended =
-      other.count() == 0 ? self.extended : more.extended && (self.extended || count() == 0);
-  if (more.layout) self.add({more.total, more.dropped, more.seen});
-  self.extended = extended;
+  // The least careful of the two goes on, unless it has no rows.
+  Precision precision = self.precision;
+  if (other.count() > 0 &&
+      (count() == 0 || precision == Precision::extended || more.precision == Precision::standard))
+    precision = more.precision;
+  if (more.layout) self.add({more.total, more.dropped, more.seen, more.outside});
+  self.precision = precision;
   return *this;
 }
 
@@ -196,7 +252,7 @@ Status Moments::add_row(std::span<const double> x, std::span<const double> y,
   if (std::ssize(x) != self.total.sums.m() || std::ssize(y) != self.total.sums.k())
     return Status::wrong_size;
   const DefaultRounding rounding;
-  return detail::add_row(self.total.sums, x.data(), y.data(), weight, self.extended,
+  return detail::add_row(self.total.sums, x.data(), y.data(), weight, self.rows_are_exact(),
                          self.scratch.data());
 }
 
@@ -204,9 +260,7 @@ const Basis& Moments::basis() const noexcept { return impl_->basis; }
 
 const Layout& Moments::layout() const noexcept { return impl_->total.features.layout(); }
 
-Precision Moments::precision() const noexcept {
-  return impl_->extended ? Precision::extended : Precision::standard;
-}
+Precision Moments::precision() const noexcept { return impl_->precision; }
 double Moments::count() const noexcept { return impl_->total.sums.count; }
 Index Moments::n_dropped() const noexcept { return impl_->dropped.value_or(0); }
 double Moments::total_weight() const noexcept { return impl_->total.sums.weight.hi; }

@@ -14,11 +14,12 @@ struct Moments::Impl {
     detail::SumsAbout sums;
     std::optional<Index> dropped;
     detail::LevelsByColumn seen;
+    std::vector<double> outside;
   };
 
   Basis basis;
   bool grows = false;  // It has categories; see gram/growth.hpp.
-  bool extended = false;
+  Precision precision = Precision::automatic;
   // The first rows fix these. Moments::stage reads them while other threads may be adding.
   std::optional<detail::Layout> layout;
   Index targets = 0;
@@ -26,6 +27,8 @@ struct Moments::Impl {
   detail::SumsAbout total{detail::Features(detail::Layout()), {}};
   std::optional<Index> dropped;  // Unset unless some chunk came with Missing::drop.
   detail::LevelsByColumn seen;
+  std::vector<double>
+      outside;  // For each smooth that has a range: the rows beyond it. May be empty.
   std::vector<double> scratch;
   std::vector<double> row;
 
@@ -38,6 +41,10 @@ struct Moments::Impl {
   [[nodiscard]] std::optional<Chunk> sum_chunk(const Data& x, const Data& y, const Options& options,
                                                bool exclusive) const;
   void add(Chunk chunk);
+  /// One row says nothing of the conditioning, and costs little in double-double.
+  [[nodiscard]] bool rows_are_exact() const { return precision != Precision::standard; }
+  /// Throws if a smooth's range misses too many of the rows.
+  void require_within_range() const;
   /// The sums of the caller's features. They are `total` itself, unless they must be put in `room`.
   const detail::SumsAbout& shown(std::optional<detail::SumsAbout>& room) const;
 };

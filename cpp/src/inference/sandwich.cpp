@@ -5,7 +5,7 @@
 #include "algebra/eigenvalues.hpp"
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
-#include "equations/tolerances.hpp"
+#include "gram/tolerances.hpp"
 #include "inference/confined.hpp"
 #include "inference/scores.hpp"
 #include "results/covariance.hpp"
@@ -280,7 +280,7 @@ class Sandwich {
     const Report& report = fit_.report;
     const double signal = fitted_.total_norm[t] / std::sqrt(fit_.rss[t]);
     const double in_rows =
-        leverage_error + report.derived_error +
+        report.derived_error +
         (careful_ ? (design_.features().raw() ? 0.0 : kUnitRoundoff) + kExtendedNoise * signal
                   : std::max(report.error, kUnitRoundoff) * (1 + signal));
     const bool intercept = fit_.predictor.has_intercept && judged_ == width_ && !nested_;
@@ -299,7 +299,7 @@ class Sandwich {
         continue;
       }
       const double ratio = std::sqrt((frame.size > 0 ? frame.size : size) / relative);
-      error_ = std::max(error_, in_rows * ratio + 4 * kUnitRoundoff * in_meat);
+      error_ = std::max(error_, leverage_error + in_rows * ratio + 4 * kUnitRoundoff * in_meat);
     }
   }
 

@@ -1,6 +1,7 @@
 #include "inference/whitened_rows.hpp"
 
 #include "algebra/multiply.hpp"
+#include "algebra/pivoted_cholesky.hpp"
 #include "results/covariance.hpp"
 
 namespace gramfit::detail {
@@ -17,7 +18,8 @@ MatDd whitening_of(const GaussianFit& fit, Index target, Runtime& runtime) {
           .transpose()
           .middleCols(covariance.first(target), r);
   if (fit.predictor.has_intercept)
-    functions(fit.coef.rows(), r) = Dd(1.0) / square_root(Dd(fit.covariance->total_weight));
+    functions(fit.coef.rows(), r) =
+        Dd(1.0) / square_root(Dd(fit.covariance->total_weight, fit.covariance->total_weight_low));
   return functions;
 }
 
@@ -43,12 +45,10 @@ WhitenedRows::WhitenedRows(const GaussianFit& fit, const Design& design, const A
       design_(design),
       absorbed_(absorbed),
       standard_{VecD(design.m() + design.k()), {}},
-      constant_square_(
-          fit.predictor.has_intercept ? std::pow(functions(design.m(), width() - 1).hi, 2) : 0.0),
-      leverage_error_(fit.covariance->bread || fit.covariance->along_root.low.size() == 0 ||
-                              absorbed != nullptr || design.weights()
-                          ? 8 * kUnitRoundoff
-                          : 1e-28) {
+      leverage_error_(fit.covariance->along_root.low.size() > 0 &&
+                              (absorbed == nullptr || absorbed->refined())
+                          ? kExtendedNoise
+                          : 8 * kUnitRoundoff) {
   if (!fit.covariance->bread) leverage_error_ += fit.report.derived_error;
   const Index m = design.m();
   const Index k = design.k();
@@ -65,21 +65,26 @@ WhitenedRows::WhitenedRows(const GaussianFit& fit, const Design& design, const A
   predict_.emplace(multiplier_of(fit, design, fitted, extended));
 }
 
-WhitenedRows::Values WhitenedRows::operator()(Rows rows, Block& block, Scratch& scratch) const {
+Columns WhitenedRows::residuals(Rows rows, Block& block, Scratch& scratch) const {
   design_.pack(rows, standard_, extended, block);
-  const Columns residuals = (*predict_)(block, scratch.fitted);
+  const Columns result = (*predict_)(block, scratch.fitted);
   for (Index t = 0; t < design_.k(); ++t) {
-    const Columns own = columns(residuals, t);
+    const Columns own = columns(result, t);
     auto values = Eigen::Map<VecD>(own.hi, own.rows);
     values = Eigen::Map<VecD>(block.target(t).hi, own.rows) - values;
     if (extended)
       values += Eigen::Map<VecD>(block.target(t).lo, own.rows) - Eigen::Map<VecD>(own.lo, own.rows);
     values *= 1 / unit[t];
   }
+  return result;
+}
+
+WhitenedRows::Values WhitenedRows::operator()(Rows rows, Block& block, Scratch& scratch) const {
+  const Columns left = residuals(rows, block, scratch);
   const Ahead ahead =
       design_.ahead(design_.all().slice(rows.first + rows.count, rows.count), block);
   return {turned_ ? (*turned_)(block, scratch.turned) : (*whiten_)(block, scratch.whitened, ahead),
-          residuals};
+          left};
 }
 
 void WhitenedRows::turn(const GaussianFit& fit, const MatDd& matrix, Runtime& runtime) {
@@ -98,9 +103,12 @@ MatD WhitenedRows::leverages(Rows rows, const Block& block, const Values& values
       leverage += value * value;
     }
     // The effect of a row's level takes the place of the intercept.
-    if (absorbed_ != nullptr)
-      leverage += std::pow(block.root_weights().hi[i], 2) *
-                  (1 / absorbed_->level_weight(rows[i]) - constant_square_);
+    if (absorbed_ != nullptr) {
+      const Columns roots = block.root_weights();
+      const Dd root(roots.hi[i], extended ? roots.lo[i] : 0.0);
+      const Dd constant = functions(design_.m(), width() - 1);
+      leverage += root * root * (absorbed_->inverse_level_weight(rows[i]) - constant * constant);
+    }
     const double rest = (Dd(1.0) - leverage).hi;
     const bool whole = rest < std::min(1e-10, 1e3 * leverage_error_);
     result(i, 0) = whole ? 1.0 : leverage.hi;

@@ -30,6 +30,8 @@ class WhitenedRows {
 
   [[nodiscard]] Index width() const { return functions.cols(); }
   Values operator()(Rows rows, Block& block, Scratch& scratch) const;
+  /// The same without the whitened rows.
+  Columns residuals(Rows rows, Block& block, Scratch& scratch) const;
   /// From now on the whitened rows are times this matrix, before they are rounded to double.
   void turn(const GaussianFit& fit, const MatDd& matrix, Runtime& runtime);
   /// The leverages, and beside them 1 less each. A row that alone decides a coefficient has 1 and
@@ -47,7 +49,6 @@ class WhitenedRows {
   const Design& design_;
   const Absorbed* absorbed_;
   Standardisation standard_;
-  double constant_square_;
   double leverage_error_;
   std::optional<BlockMultiplier> turned_;
   std::optional<BlockMultiplier> whiten_;

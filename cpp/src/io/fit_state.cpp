@@ -51,7 +51,7 @@ void fields(Archive& a, Covariance& part) {
   a("along_root", part.along_root)("intercept_along_root", part.intercept_along_root);
   a("intercept_defined", part.intercept_defined)("unseen_deviation", part.unseen_deviation);
   a("null", part.null)("span", part.span)("levels", part.levels)("bread", part.bread);
-  a("unknown", part.unknown);
+  a("unknown", part.unknown)("total_weight_low", part.total_weight_low);
 }
 
 void fields(Archive& a, Report& part) {
@@ -137,7 +137,8 @@ void members(Archive& a, AdditiveFit& fit) {
 void members(Archive& a, ManyFits& fits) {
   a("coef", fits.coef)("intercept", fits.intercept)("intercept_low", fits.intercept_low);
   a("count", fits.count)("rss", fits.rss)("r2", fits.r2)("n_dependent", fits.n_dependent);
-  a("standard_error", fits.standard_error);
+  a("standard_error", fits.standard_error)("references", fits.references);
+  a("origins", fits.origins)("about_origin", fits.about_origin);
   a("intercept_standard_error", fits.intercept_standard_error);
   a("predictor", fits.predictor)("report", fits.report);
 }

@@ -12,6 +12,8 @@ namespace {
 // small.
 constexpr Index kMostInputs = Index{1} << 22;
 
+constexpr std::array<std::string_view, 3> kPrecisionNames{"auto", "double", "extended"};
+
 Value pairs_of(const Dd* values, Index count) {
   Matrix pairs(count, 2);
   for (Index i = 0; i < count; ++i) {
@@ -94,33 +96,36 @@ Value Moments::state() const {
   List seen;
   for (const auto& [column, each] : impl_->seen)
     seen.push_back({List{to_value(column), to_value(each.levels), to_value(each.order)}});
-  return {Record{{"basis", describe(impl_->basis)},
-                 {"precision", {std::string(impl_->extended ? "extended" : "double")}},
-                 {"names", layout.names ? to_value(*layout.names) : Value()},
-                 {"dropped", to_value(impl_->dropped)},
-                 {"seen", {seen}},
-                 {"inputs", to_value(layout.inputs)},
-                 {"widths", {layout.widths}},
-                 {"origin", {layout.origin}},
-                 {"count", {sums.count}},
-                 {"log_weight", {sums.log_weight}},
-                 {"error", {sums.error}},
-                 {"decay_ratio", {sums.decay_ratio}},
-                 {"unit", {to_vector(sums.unit)}},
-                 {"magnitude", {to_vector(sums.magnitude)}},
-                 {"weight", pairs_of(&sums.weight, 1)},
-                 {"mean", pairs_of(sums.mean.data(), sums.mean.size())},
-                 {"xx", pairs_of(xx.data(), xx.size())},
-                 {"xy", pairs_of(sums.xy.data(), sums.xy.size())},
-                 {"yy", pairs_of(sums.yy.data(), sums.yy.size())}}};
+  return {Record{
+      {"basis", describe(impl_->basis)},
+      {"precision", {std::string(kPrecisionNames[static_cast<std::size_t>(impl_->precision)])}},
+      {"names", layout.names ? to_value(*layout.names) : Value()},
+      {"dropped", to_value(impl_->dropped)},
+      {"seen", {seen}},
+      {"outside", {impl_->outside}},
+      {"inputs", to_value(layout.inputs)},
+      {"widths", {layout.widths}},
+      {"origin", {layout.origin}},
+      {"count", {sums.count}},
+      {"log_weight", {sums.log_weight}},
+      {"error", {sums.error}},
+      {"decay_ratio", {sums.decay_ratio}},
+      {"unit", {to_vector(sums.unit)}},
+      {"magnitude", {to_vector(sums.magnitude)}},
+      {"weight", pairs_of(&sums.weight, 1)},
+      {"mean", pairs_of(sums.mean.data(), sums.mean.size())},
+      {"xx", pairs_of(xx.data(), xx.size())},
+      {"xy", pairs_of(sums.xy.data(), sums.xy.size())},
+      {"yy", pairs_of(sums.yy.data(), sums.yy.size())}}};
 }
 
 Moments Moments::from_state(const Value& state) {
   Archive stored(state);
   const auto precision = stored.get<std::string>("precision");
-  require(precision == "double" || precision == "extended", "precision");
+  const auto known = std::ranges::find(kPrecisionNames, precision);
+  require(known != kPrecisionNames.end(), "precision");
   Moments moments(basis_of(stored.get<Value>("basis")),
-                  precision == "extended" ? Precision::extended : Precision::standard);
+                  static_cast<Precision>(known - kPrecisionNames.begin()));
   Impl& self = *moments.impl_;
   Layout layout;
   std::optional<Names> names;
@@ -130,6 +135,8 @@ Moments Moments::from_state(const Value& state) {
   require(layout.inputs > 0 && layout.inputs <= kMostInputs, "inputs");
   require(!names || std::ssize(*names) == layout.inputs, "names");
   require(self.dropped.value_or(0) >= 0, "dropped");
+  stored("outside", self.outside);
+  require((map(self.outside).array() >= 0).all(), "outside");
   layout.names = shared_names(names.value_or(Names()));
   self.seen = read_seen(stored);
   layout.basis = with_levels(self.basis, layout, self.seen, true);

@@ -312,7 +312,9 @@ struct SmallSystems {
   const double* scale;        // Its sums stand for themselves times this.
   const Index* places;        // Its row in the results.
   const double* sensitivity;  // m: that of each column, over its size. See Term::sensitivity.
-  const double* implied;      // m × nullity, orthonormal: the dependence that the terms imply.
+  const double* implied;      // m × nullity: the dependence that is known beforehand.
+  const double*
+      normals;  // The same shape, with normalsᵀ·implied = I. The answer has normalsᵀ·w = 0.
   Index nullity;
   bool intercept;
   double lam;

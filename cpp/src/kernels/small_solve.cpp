@@ -79,10 +79,10 @@ class LaneSolver {
       ranged_ &= in_range(raw, high_part(sum));
       has_ones_ |= (raw == high_part(weight_)) & (high_part(sum) == raw);
     }
-    // The answer of least norm has no part along the implied null space. So adding that space to A
-    // changes nothing but that A becomes invertible.
+    // The answer has no part along the normals. So adding them to A changes nothing but that A
+    // becomes invertible.
     for (Index c = 0; c < in_.nullity; ++c) {
-      const double* null = in_.implied + c * m();
+      const double* null = in_.normals + c * m();
       const Vec size = null_size(null);
       for (Index i = 0; i < m(); ++i) {
         if (null[i] == 0) continue;
@@ -174,7 +174,7 @@ class LaneSolver {
     intercept_variance_ = in_.intercept ? whiten() + inverse_weight_ : V{};
     for (Index c = 0; c < in_.nullity; ++c) {
       const double* null = in_.implied + c * m();
-      const V inverse = V(splat(1.0)) / V(null_size(null));
+      const V inverse = V(splat(1.0)) / V(null_size(in_.normals + c * m()));
       V along{};
       for (Index j = 0; j < m(); ++j) {
         along += true_mean(j) * V(splat(null[j]));

@@ -6,7 +6,7 @@
 
 #include "algebra/multiply.hpp"
 #include "equations/ladder.hpp"
-#include "equations/probes.hpp"
+#include "gram/probes.hpp"
 #include "mixed/additive_plan.hpp"
 #include "mixed/reml_search.hpp"
 #include "results/assemble.hpp"

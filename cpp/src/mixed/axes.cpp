@@ -14,7 +14,7 @@ Axes::Axes(const Problem& problem, const Sums<Dd>& sums, Smoothing smoothing, Ru
     : scale(sums.m()),
       kept(first_indices(sums.m())),
       removed(std::move(smoothing.removed)),
-      coordinates_(problem.coordinates),
+      coordinates_(problem.has_raw_norm() ? problem.coordinates : Coordinates()),
       rotations_(std::move(smoothing.rotations)) {
   const Index m = sums.m();
   require_memory(24 * cells(m, m), "the additive model of ", m, " terms");

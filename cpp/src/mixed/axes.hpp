@@ -10,8 +10,7 @@ namespace gramfit::detail {
 
 class Axes {
  public:
-  /// The sums must be centred as the problem asks, and have their sensitivities. The problem must
-  /// outlive this object.
+  /// The sums must be centred as the problem asks, and have their sensitivities.
   Axes(const Problem& problem, const Sums<Dd>& sums, Smoothing smoothing, Runtime& runtime);
 
   /// From products with the M scaled columns to products with the r axes.
@@ -35,7 +34,7 @@ class Axes {
   [[nodiscard]] MatDd rotated(MatDd rows, bool transposed, Runtime& runtime) const;
   void drop_dependent(const VecD& sensitivity, double noise, Runtime& runtime);
 
-  const Coordinates& coordinates_;
+  Coordinates coordinates_;  // Those in which the norm is least.
   std::vector<Smoothing::Rotation> rotations_;
   // Φ·n is zero for an implied null vector n only up to rounding, which a weak penalty would
   // amplify. So the columns are taken to be Φ·(I − implied·dualᵀ), for which it is exactly zero.

@@ -3,7 +3,7 @@
 #include "algebra/ldlt.hpp"
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
-#include "equations/tolerances.hpp"
+#include "gram/tolerances.hpp"
 
 namespace gramfit::detail {
 namespace {

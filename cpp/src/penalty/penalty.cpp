@@ -150,9 +150,19 @@ void Penalty::set_matrix(const SparseDd& matrix) {
 
 Penalty Penalty::in_coordinates(const SparseDd& to_raw) const {
   Penalty result{VecD()};
-  result.raw_matrix_ = is_diagonal() ? sparse_diagonal(diagonal_.cast<Dd>()) : matrix();
-  result.to_raw_ = to_raw;
-  result.set_matrix(times(SparseDd(to_raw.transpose()), times(result.raw_matrix_, to_raw)));
+  const SparseDd own = is_diagonal() ? sparse_diagonal(diagonal_.cast<Dd>()) : matrix();
+  result.raw_matrix_ = to_raw_.empty() ? SharedSparse(own) : raw_matrix_;
+  result.to_raw_ = to_raw_.empty() ? to_raw : times(to_raw_, to_raw);
+  result.set_matrix(times(SparseDd(to_raw.transpose()), times(own, to_raw)));
+  return result;
+}
+
+Penalty Penalty::standardized(const VecD& deviations) const {
+  Penalty result = is_diagonal() ? Penalty(diagonal_.cwiseProduct(deviations.cwiseAbs2()))
+                                 : in_coordinates(sparse_diagonal(deviations.cast<Dd>()));
+  result.l1_ratio = l1_ratio;
+  result.lower = lower;
+  result.upper = upper;
   return result;
 }
 

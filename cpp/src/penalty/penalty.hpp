@@ -11,6 +11,12 @@
 
 namespace gramfit::detail {
 
+/// What a standardised penalty multiplies a coefficient by. A constant feature that stands in for
+/// the intercept is free, and any other keeps the coefficient 0.
+inline double standard_scale(double norm, double weight, bool is_intercept) {
+  return norm > 0 ? std::clamp(norm / std::sqrt(weight), 1e-150, 1e150) : is_intercept ? 0.0 : 1.0;
+}
+
 class Penalty {
  public:
   explicit Penalty(VecD entries) : diagonal_(std::move(entries)) {}
@@ -22,6 +28,9 @@ class Penalty {
 
   /// The same P on x, where w = to_raw·x.
   [[nodiscard]] Penalty in_coordinates(const SparseDd& to_raw) const;
+
+  /// The same penalty with those deviations put into P. It must have no absolute values.
+  [[nodiscard]] Penalty standardized(const VecD& deviations) const;
 
   [[nodiscard]] bool is_diagonal() const { return matrix_.empty(); }
   [[nodiscard]] const VecD& diagonal() const { return diagonal_; }
@@ -36,8 +45,10 @@ class Penalty {
 
   bool absent = false;             // P is 0, and of several solutions that of least norm is meant.
   std::optional<double> l1_ratio;  // Unset unless this is the lasso or an elastic net.
-  MatD mean;                       // M × K, or empty for zeros.
-  VecD lower;                      // M each, or empty.
+  bool standardizes =
+      false;   // It is on w times the features' deviations, which are yet to be found.
+  MatD mean;   // M × K, or empty for zeros.
+  VecD lower;  // M each, or empty.
   VecD upper;
 
  private:

@@ -88,6 +88,7 @@ void set_covariance(const Solution& solution, CovarianceFactor& factor, Fit& fit
   Covariance& covariance = fit.covariance.emplace(std::move(factor.rest));
   covariance.mean_offset = to_vector(low_parts(moments.mean.head(fit.coef.rows())).col(0));
   covariance.total_weight = moments.weight.hi / moments.decay_ratio;
+  covariance.total_weight_low = moments.weight.lo / moments.decay_ratio;
   covariance.intercept_defined = solution.intercept_defined;
   if (coordinates.raw() && !factor.needs_low_parts) {
     covariance.root = to_matrix(factor.root.cast<double>());

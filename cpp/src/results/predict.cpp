@@ -251,6 +251,17 @@ void mark_unlinked(const Fit& fit, const std::vector<Indices>& levels, Matrix& o
 
 }  // namespace
 
+Fit with_coefficients(const Fit& fit, Matrix coef, std::vector<double> intercept) {
+  Fit changed;
+  changed.predictor = fit.predictor;
+  changed.predictor.layout.origin.clear();
+  changed.predictor.predictions = {};
+  changed.predictor.centre.assign(coef.rows(), 0.0);
+  changed.predictor.mean_response = changed.intercept = std::move(intercept);
+  changed.coef = std::move(coef);
+  return changed;
+}
+
 std::vector<Source> absorbed_keys(const Fit& fit, const std::vector<Data>& factors, const Data& x) {
   if (factors.size() != fit.absorbed.size())
     refuse("the fit absorbed ", fit.absorbed.size(), " factors and is given ", factors.size(),

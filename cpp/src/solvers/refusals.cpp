@@ -48,6 +48,8 @@ constexpr Refusal kRefusals[] = {
     {kPenalty, kLasso | kLassoCV,
      "a matrix weighs squares, and not absolute values; rescale the columns, or use ridge"},
     {kPenalty, kAdditive, "its terms bring their own penalties; use a Smooth or shrunk term"},
+    {kStandardize, kLeastSquares | kAdditive,
+     "its fit does not depend on the units; leave standardize out"},
     {kOwnPenalty, kLeastSquares | kShrinking | kBayes | kMany,
      "the term has a penalty and a lam of its own; use additive, or else a BSpline and no shrunk"},
     {kBounds, kBayes | kAdditive, "a posterior within bounds is not normal; use ridge"},
@@ -74,7 +76,7 @@ constexpr Refusal kRefusals[] = {
      "the leverages need an inverse that iteration does not give; use HC1 or clusters"},
     {kMoments, kAbsorb | kRobust | kFolds,
      "the sums do not determine what needs the rows; use the estimator on the data"},
-    {kMany, kPenalty | kBounds | kAbsorb | kRobust,
+    {kMany, kPenalty | kStandardize | kBounds | kAbsorb | kRobust,
      "each fit is a closed form in its own sums and one lam; fit each window or group with a call "
      "of its own"},
     {kStandardErrors, kPositiveLam,
@@ -96,6 +98,7 @@ Choices when(bool made, Choices choice) { return made ? choice : kNoChoice; }
 Choices choices_of(const Options& options) {
   const Inference& inference = options.inference;
   return when(options.penalty.has_value(), kPenalty) | when(!options.bounds.empty(), kBounds) |
+         when(options.standardize == true, kStandardize) |
          when(options.intercept == false, kNoIntercept) | when(!inference.absorb.empty(), kAbsorb) |
          when(inference.absorb.size() > 1, kSeveralAbsorbed) |
          when(inference.errors != Errors::classical, kRobust) |

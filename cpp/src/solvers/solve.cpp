@@ -1,6 +1,7 @@
 #include "solvers/solve.hpp"
 
 #include "basis/implied.hpp"
+#include "gram/chosen_products.hpp"
 #include "solvers/active_set/constrained.hpp"
 #include "solvers/cg/conjugate.hpp"
 #include "solvers/direct/cholesky.hpp"
@@ -50,6 +51,22 @@ std::optional<Solution> solve_by_iteration(Sample& sample, const Penalty& penalt
 
 }  // namespace
 
+Penalty in_data_units(Sample& sample, Penalty penalty) {
+  if (!penalty.standardizes) return penalty;
+  ColumnNorms found;
+  if (const Design* rows = sample.given_rows()) {
+    found = column_norms(*rows, sample.runtime);
+  } else {
+    const Sums<Dd> sums = sample.sums(sample.features().about({}), true);
+    found = {sums, VecD::NullaryExpr(sample.m(), [&](Index j) { return sums.norm(j); })};
+  }
+  const FirstMoments& moments = found.moments;
+  return penalty.standardized(VecD::NullaryExpr(sample.m(), [&](Index j) {
+    return standard_scale(found.norms[j] * moments.unit[j], moments.weight.hi,
+                          !sample.intercept && moments.mean[j].hi != 0);
+  }));
+}
+
 Solution factor(Sample& sample, const Penalty& penalty, const Route& route, const Method& method) {
   if (route.direct == SolverKind::dual) {
     if (std::optional<Solution> found = solve_dual(sample, penalty, method))
@@ -64,6 +81,7 @@ Solution solve(Sample& sample, const Penalty& penalty, std::span<const double> l
   const Route route = choose_solver(sample, penalty, {lams, wanted});
   if (route.kind == SolverKind::active_set)
     return solve_by_active_set(sample, penalty, lams, wanted);
+  if (penalty.standardizes) return solve(sample, in_data_units(sample, penalty), lams, wanted);
   const bool wide = route.kind == SolverKind::dual || route.direct == SolverKind::dual;
   if (route.kind == SolverKind::conjugate_gradients) {
     if (auto found = solve_by_iteration(sample, penalty, lams, route)) return *std::move(found);

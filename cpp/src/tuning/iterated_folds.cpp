@@ -13,7 +13,7 @@ constexpr double kFoldTolerance = 1e-9;
 // The search walks down from where the penalty leaves a thousandth of any direction.
 constexpr double kFirstShrinkage = 1e3;
 constexpr double kStride = 4;
-constexpr int kMostStrides = 40;
+constexpr int kMostStrides = 80;
 constexpr int kStridesPastBest = 3;
 constexpr double kNoGain = 1e-5;  // Of a score, relative.
 constexpr int kHalvings = 4;
@@ -89,17 +89,25 @@ class FoldScorer {
   double error_ = 0;
 };
 
-// The fits get slower as λ falls, so the walk ends once the score has stopped improving. Halving
-// the stride about the best then finds the optimum.
-void walk(const std::function<double(double)>& score, double first) {
+// The fits get slower as λ falls, so the walk ends once the score has stopped improving. But
+// features in smaller units come in only at smaller λs, so it then goes on from where the next of
+// them does. `onsets` are the λs at which each feature on its own is shrunk by half, in rising
+// order. Halving the stride about the best then finds the optimum.
+void walk(const std::function<double(double)>& score, double first,
+          const std::vector<double>& onsets) {
   double best = first;
   double lam = first;
-  for (int stride = 0, idle = 0; stride < kMostStrides && idle < kStridesPastBest; ++stride) {
+  for (int stride = 0, idle = 0; stride < kMostStrides; ++stride) {
     const double before = score(lam);
     lam /= kStride;
     const bool moved = std::abs(score(lam) - score(first)) > 100 * kNoGain * score(first);
     idle = !moved || score(lam) < before * (1 - kNoGain) ? 0 : idle + 1;
     if (score(lam) < score(best)) best = lam;
+    const auto next = std::ranges::lower_bound(onsets, lam);
+    const bool waiting = next != onsets.begin();
+    if (waiting && (idle > 0 || !moved) && (next == onsets.end() || *next > kFirstShrinkage * lam))
+      lam = std::min(lam, kFirstShrinkage * next[-1]);
+    if (idle >= kStridesPastBest && !waiting) break;
   }
   double ratio = kStride;
   for (int halving = 0; halving < kHalvings; ++halving) {
@@ -122,11 +130,15 @@ IteratedChoice choose_by_iteration(const Design& design, const VecD& penalty, bo
   for (const double lam : falling) scorer(lam);
   if (search.lams.empty()) {
     // The trace bounds the greatest eigenvalue.
-    const double trace = whole.norms().head(design.m()).cwiseAbs2().cwiseQuotient(penalty).sum();
+    std::vector<double> onsets =
+        to_vector(whole.norms().head(design.m()).cwiseAbs2().cwiseQuotient(penalty));
+    const double trace = map(onsets).sum();
+    std::erase(onsets, 0.0);
+    std::ranges::sort(onsets);
     scorer(kInfinity);
     for (Index t = 0; t < (search.per_target ? design.k() : 1) && trace > 0; ++t) {
       walk([&](double lam) { return search.per_target ? scorer(lam)[t] : scorer(lam).sum(); },
-           kFirstShrinkage * trace);
+           kFirstShrinkage * trace, onsets);
     }
   }
   const Objective objective{[&](const std::vector<double>& lams) {

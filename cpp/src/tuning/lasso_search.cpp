@@ -86,7 +86,9 @@ LassoPoints search_lasso(LassoFolds& folds, Index target, double l1_ratio) {
   const double slope = folds.begin(target).second;
   const Index m = folds.whole().m();
   const bool partial = folds.whole().partial();
-  const VecD norms = folds.whole().norm.cwiseProduct(folds.whole().moments.unit);
+  VecD norms = folds.whole().norm.cwiseProduct(folds.whole().moments.unit);
+  const VecD& scale = folds.whole().penalty_scale;
+  norms.head(m) = (scale.array() > 0).select(norms.head(m).cwiseQuotient(scale), 0.0);
   const double least_norm = (norms.head(m).array() > 0).select(norms.head(m), kInfinity).minCoeff();
   const double top =
       std::min(slope / l1_ratio, kAllPenalty * norms.head(m).squaredNorm() / (1 - l1_ratio));

@@ -7,7 +7,7 @@
 
 #include "algebra/multiply.hpp"
 #include "design/pass.hpp"
-#include "equations/tolerances.hpp"
+#include "gram/tolerances.hpp"
 #include "runtime/refuse.hpp"
 #include "tuning/filtered_fits.hpp"
 #include "tuning/influential.hpp"

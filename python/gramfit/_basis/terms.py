@@ -242,14 +242,14 @@ class BSpline(Basis, kind="bspline"):
 class Smooth(Basis, kind="smooth"):
     """A curve of unknown shape, whose smoothness `additive` chooses from the data.
 
-    It is a P-spline: ``k`` B-splines on equal cells, with a penalty. The cells run from the least
-    value fitted to the greatest, and the curve goes on as a line beyond them. Several columns make
-    one term each.
+    It is a P-spline: B-splines with a penalty. Their cells run from the least value fitted to the
+    greatest, and the curve goes on as a line beyond them. Several columns make one term each.
 
     Parameters
     ----------
-    k : int
-        The number of features. It only needs to be large enough, since the penalty sets the shape.
+    k : int, optional
+        The number of features, on equal cells. By default the knots lie at quantiles of the data,
+        and there are as many as the fit needs. With ``period`` or ``range`` the default is 20.
     degree : int
         The degree of the B-splines.
     order : int
@@ -257,6 +257,8 @@ class Smooth(Basis, kind="smooth"):
         coefficients. Order 2 leaves a straight line free.
     period : float, optional
         Makes the curve repeat, with ``k`` cells from 0 to the period. Only a constant is free.
+    range : (low, high), optional
+        The ends of the cells. The smooth then needs no sample of the data, as `Moments` require.
 
     Raises
     ------
@@ -271,20 +273,33 @@ class Smooth(Basis, kind="smooth"):
     array([1.])
     """
 
-    k: int
+    k: int | None
     degree: int
     order: int
     period: float | None
 
     def __init__(
-        self, k: int = 20, *, degree: int = 3, order: int = 2, period: float | None = None
+        self,
+        k: int | None = None,
+        *,
+        degree: int = 3,
+        order: int = 2,
+        period: float | None = None,
+        range: tuple[float, float] | None = None,
     ) -> None:
         self._set(
-            k=as_whole(k, "k"),
+            k=None if k is None else as_whole(k, "k"),
             degree=as_whole(degree, "degree"),
             order=as_whole(order, "order"),
             period=None if period is None else as_float(period, "period"),
+            range=None if range is None else as_floats(range, "range"),
         )
+        self.__dict__["k"] = self._core.describe()["k"]
+
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """The ends of the cells, once they are known."""
+        return None if self._core.describe()["learnt"] is None else self._extent(0)
 
     def _extent(self, position: int) -> tuple[float, float]:
         learnt = self._core.describe()["learnt"]
@@ -296,7 +311,7 @@ class Smooth(Basis, kind="smooth"):
         parts = [f"{name}={arguments[name]!r}" for name in usual if arguments[name] != usual[name]]
         if arguments["learnt"] is not None:
             parts.append("<from {:.6g} to {:.6g}>".format(*self._extent(0)))
-        return [str(self.k), *parts]
+        return [str(self.k)] * (self.k is not None) + parts
 
 
 class Categorical(Basis, kind="categorical"):

@@ -10,7 +10,7 @@ from .._results.penalised import LassoCVFit, LassoFit
 from .linear import estimate, least_squares, read_search
 
 
-@parameters_from(least_squares)
+@parameters_from(least_squares, standardize=True)
 def lasso(
     X: Any, y: Any, lam: Any = 1.0, *, l1_ratio: float = 1.0, **options: Unpack[Options]
 ) -> LassoFit:
@@ -18,16 +18,21 @@ def lasso(
 
     The coefficients w minimise ½Σ weightᵢ·rᵢ² + λ·(l1_ratio·‖w‖₁ + ½(1 − l1_ratio)·‖w‖²), where rᵢ
     is the residual of row i and weightᵢ is its row weight. The answer is the exact optimum, so
-    there is no tolerance to tune. The columns are not standardised.
+    there is no tolerance to tune.
 
     Parameters
     ----------
     X, y
         As for `least_squares`.
     lam : float, or one for each target
-        λ, from 0 to infinity. It is scikit-learn's ``alpha`` times the sum of the row weights.
+        λ, from 0 to infinity. It is scikit-learn's ``alpha`` times the sum of the row weights,
+        for standardised columns or with ``standardize=False``.
     l1_ratio : float
         1 is the lasso, 0 is `ridge`, and the values between are the elastic net.
+    standardize : bool
+        Whether the penalty acts on each coefficient times its feature's weighted standard
+        deviation, as in glmnet, so that the fit does not depend on the units.
+        ``coef`` is in the data's units either way.
     bounds, absorb, basis, intercept, weights, missing, precision, threads, progress
         As for `least_squares`.
 
@@ -51,14 +56,14 @@ def lasso(
     Examples
     --------
     >>> X = [[-1, 1], [0, -2], [1, 1]]
-    >>> gf.lasso(X, [0.0, 1.1, 2.0], lam=1.0).coef
+    >>> gf.lasso(X, [0.0, 1.1, 2.0], lam=1.0, standardize=False).coef
     array([0.5, 0. ])
     """
     arguments = as_floats(lam, "lam"), as_float(l1_ratio, "l1_ratio")
     return estimate(LassoFit, _core.lasso, X, y, options, *arguments)
 
 
-@parameters_from(lasso)
+@parameters_from(lasso, standardize=True)
 def lasso_cv(
     X: Any,
     y: Any,
@@ -70,7 +75,8 @@ def lasso_cv(
 ) -> LassoCVFit:
     """Fit `lasso` at the λ with the least held-out squared error. Ties take the larger λ.
 
-    Each target gets its own λ. A training set is fitted at λ times its share of the row weights.
+    Each target gets its own λ. A training set is fitted at λ times its share of the row weights,
+    and is standardised on its own.
 
     Parameters
     ----------
@@ -82,7 +88,7 @@ def lasso_cv(
     cv : int, array of shape (N,), splitter, or (train, test) pairs
         That many contiguous folds, each row's fold, an object whose ``split(X, y)`` gives pairs
         of row numbers, or those pairs.
-    l1_ratio, bounds, basis, intercept, weights, missing, precision, threads, progress
+    l1_ratio, standardize, bounds, basis, intercept, weights, missing, precision, threads, progress
         As for `lasso`.
 
     Returns

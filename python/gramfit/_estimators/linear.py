@@ -54,7 +54,7 @@ def least_squares(X: Any, y: Any, **options: Unpack[Options]) -> LeastSquaresFit
         The inputs: N rows of D columns. They are read in place, in any real type and layout.
     y : array, series or data frame, shape (N,) or (N, K); or names of columns of X
         The targets. A 2-D ``y``, or a list of names, adds a last axis of K targets to every result.
-        A column that is named here is not used as a feature, unless a basis is placed on it.
+        A column that is named here is never a feature.
     basis : Basis, optional
         Turns the D columns into the M features that get a coefficient. The default is the columns
         themselves, with an indicator for each level of a column that has a category dtype.
@@ -122,7 +122,7 @@ def ridge(X: Any, y: Any, lam: Any = 1.0, **options: Unpack[Options]) -> RidgeFi
     """Fit by regularized least squares, which shrinks the coefficients towards 0.
 
     The coefficients w minimise Σ weightᵢ·rᵢ² + λ·wᵀPw, where rᵢ is the residual of row i and
-    weightᵢ is its row weight. The columns are not standardised.
+    weightᵢ is its row weight.
 
     Parameters
     ----------
@@ -134,6 +134,10 @@ def ridge(X: Any, y: Any, lam: Any = 1.0, **options: Unpack[Options]) -> RidgeFi
     penalty : array, shape (M,) or (M, M), optional
         The matrix P, which must be positive semi-definite, or its diagonal, in which a 0 leaves a
         coefficient free. The default is the identity.
+    standardize : bool
+        Whether the penalty acts on each coefficient times its feature's weighted standard
+        deviation, so that the fit does not depend on the units.
+        ``coef`` is in the data's units either way.
     bounds, absorb, basis, intercept, weights, missing, precision, threads, progress
         As for `least_squares`.
 
@@ -193,7 +197,7 @@ def ridge_cv(
         gives, or those pairs. Folds take memory in proportion to folds × M².
     per_target : bool
         Choose a λ for each target, instead of the one that minimises their mean score.
-    penalty, absorb, basis, intercept, weights, missing, precision, threads, progress
+    penalty, standardize, absorb, basis, intercept, weights, missing, precision, threads, progress
         As for `ridge`.
 
     Returns
@@ -272,7 +276,7 @@ def bayes(
         have flat priors of density 1.
     prior_mean : float or array of shape (M,) or (M, K), optional
         The default is 0.
-    penalty, absorb, basis, intercept, weights, missing, precision, threads, progress
+    penalty, standardize, absorb, basis, intercept, weights, missing, precision, threads, progress
         As for `ridge`.
 
     Returns

@@ -51,7 +51,8 @@ def rolling(
     time : array of shape (N,), or the name of a column, optional
         Numbers or dates, which must never decrease within a group.
     halflife : float, optional
-        The age, in rows, at which a row weight has halved.
+        The age, in rows, at which a row weight has halved. Standard errors count such rows as
+        `Moments.decay` does.
     lam : float
         The strength λ of a `ridge` penalty. The default of 0 is least squares.
     stderr : bool

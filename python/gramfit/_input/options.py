@@ -22,6 +22,7 @@ class ModelOptions(TypedDict, total=False):
 
     intercept: bool | None
     penalty: Any
+    standardize: bool
     bounds: Any
     absorb: Any
     errors: Errors
@@ -39,6 +40,7 @@ class Options(ModelOptions, total=False):
 
 
 DEFAULTS = dict.fromkeys(Options.__annotations__) | {
+    "standardize": False,
     "errors": "classical",
     "missing": "raise",
     "precision": "auto",
@@ -59,6 +61,7 @@ def settings_of(options: Options) -> Settings:
     require_among(options, DEFAULTS)
     converters: dict[str, Callable[[Any], Any]] = {
         "intercept": lambda value: as_flag(value, "intercept"),
+        "standardize": lambda value: as_flag(value, "standardize"),
         "weights": lambda value: read(value, "weights", gaps=drops(options)).data,
         "penalty": lambda value: as_matrix(value, "penalty"),
         "threads": as_threads,

@@ -149,6 +149,16 @@ class Fit(Result):
             for name, factor in zip(self._context.factors, self._core.absorbed, strict=True)
         }
 
+    def _with(self, coef: Any, intercept: Any) -> "Fit":
+        """A fit that predicts with these in place of its own."""
+        if np.size(coef) != self.coef.size:
+            raise ValueError(f"coef_ has shape {np.shape(coef)}; give {self.coef.size} values")
+        coef = np.reshape(coef, (len(self.coef), -1))
+        core = self._core.with_coefficients(
+            coef, np.broadcast_to(intercept, coef.shape[1]).tolist()
+        )
+        return Fit._of(core, self._context)
+
     def _with_factors(self, X: Any, absorb: Any) -> tuple[Any, Settings]:
         """X, and the settings that hold each row's level of each absorbed factor."""
         frame, names = separate(X, None, None)[0], self._context.factors

@@ -196,6 +196,11 @@ def summarise_additive(fit: Any) -> Summary:
     return _summary_of(_term_sections(fit))
 
 
+def _known(values: Any) -> Any:
+    """Without the fits that lack the level, unless all do."""
+    return values if (lacking := np.isnan(values)).all() else values[~lacking]
+
+
 def _quantile_sections(fits: Any) -> Iterator[_Section]:
     core, kind = fits._core, type(fits).__name__.removesuffix("Fits")
     count, targets = core.intercept.shape
@@ -207,7 +212,7 @@ def _quantile_sections(fits: Any) -> Iterator[_Section]:
         values = (
             np.column_stack(columns)[found] if found.any() else np.full((1, len(names)), np.nan)
         )
-        spread = np.quantile(values, _QUANTILES, axis=0).T
+        spread = [np.quantile(_known(column), _QUANTILES) for column in values.T]
         rows = [[name, *(f"{v:.6g}" for v in row)] for name, row in zip(names, spread, strict=True)]
         yield _Section(
             _title(kind, fits, k),

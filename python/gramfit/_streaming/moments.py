@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Self, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 from .. import _core
 from .._basis.basis import Basis, check_basis, present
@@ -51,15 +51,16 @@ class Moments:
     ----------
     basis : Basis, optional
         Turns the columns into features. A `Categorical` gains levels as they arrive.
-    precision : {"double", "extended"}
-        "extended" sums to about 32 digits, and takes about eight times as long. Moments cannot
-        revisit their data, so in "double" a fit that would lose digits warns.
+    precision : {"auto", "double", "extended"}
+        "extended" sums to about 32 digits, and takes about eight times as long. "auto" does so for
+        each chunk that needs it. Moments cannot revisit their data, so a fit that would lose digits
+        warns.
 
     Raises
     ------
     ValueError
         If the basis must see all rows first, as for quantile knots. Give it ``fit.basis`` of a
-        sample instead.
+        sample instead, or give a `Smooth` its ``range``.
 
     Examples
     --------
@@ -70,13 +71,9 @@ class Moments:
     array([1.4])
     """
 
-    def __init__(
-        self, basis: Basis | None = None, precision: Literal["double", "extended"] = "double"
-    ) -> None:
-        if precision not in ("double", "extended"):
-            raise ValueError(f"precision is {precision!r}; choose 'double' or 'extended'")
+    def __init__(self, basis: Basis | None = None, precision: _options.Precision = "auto") -> None:
         self._basis = check_basis(basis)
-        self._extended = precision == "extended"
+        self._precision = precision
         self._empty()  # The kernel refuses a basis that needs all the rows at once.
 
     @property
@@ -92,7 +89,7 @@ class Moments:
         return self._started.core if self._started else self._empty()
 
     def _empty(self) -> _core.Moments:
-        return _core.Moments((self._basis or Linear())._core, self._extended)
+        return _core.Moments((self._basis or Linear())._core, self._precision)
 
     @parameters_from(_estimators.least_squares)
     def update(
@@ -134,7 +131,7 @@ class Moments:
 
     def _first_rows(self, X: Any, y: Any, options: Options) -> _Started:
         inputs, targets, settings, context = read_call(X, y, options | {"basis": self._basis})
-        core = _core.Moments(settings.pop("basis") or Linear()._core, self._extended)
+        core = _core.Moments(settings.pop("basis") or Linear()._core, self._precision)
         core.update(inputs, targets, settings)
         return _Started.of(core, context._replace(streamed=True))
 
@@ -175,7 +172,7 @@ class Moments:
 
     def copy(self) -> Self:
         """Return an independent copy."""
-        twin = type(self)(self._basis, "extended" if self._extended else "double")
+        twin = type(self)(self._basis, self._precision)
         if (started := self._started) is not None:
             twin._start(started._replace(core=started.core.copy()))
         return twin
@@ -234,7 +231,7 @@ class Moments:
 
         Parameters
         ----------
-        lam, penalty, bounds, intercept, threads
+        lam, penalty, standardize, bounds, intercept, threads
             As for `gramfit.ridge`.
 
         Returns
@@ -251,7 +248,7 @@ class Moments:
 
         Parameters
         ----------
-        lams, per_target, penalty, intercept, threads
+        lams, per_target, penalty, standardize, intercept, threads
             As for `gramfit.ridge_cv`.
 
         Returns
@@ -261,7 +258,7 @@ class Moments:
         search = _options.search(lams, "gcv", per_target)
         return self._fit(RidgeCVFit, _core.Moments.ridge_cv, options, search)
 
-    @parameters_from(_lasso.lasso)
+    @parameters_from(_lasso.lasso, standardize=True)
     def lasso(
         self, lam: Any = 1.0, *, l1_ratio: float = 1.0, **options: Unpack[ModelOptions]
     ) -> LassoFit:
@@ -269,7 +266,7 @@ class Moments:
 
         Parameters
         ----------
-        lam, l1_ratio, bounds, intercept, threads
+        lam, l1_ratio, standardize, bounds, intercept, threads
             As for `gramfit.lasso`.
 
         Returns
@@ -292,7 +289,7 @@ class Moments:
 
         Parameters
         ----------
-        noise_var, prior_var, prior_mean, penalty, intercept, threads
+        noise_var, prior_var, prior_mean, penalty, standardize, intercept, threads
             As for `gramfit.bayes`.
 
         Returns
@@ -424,7 +421,7 @@ class Moments:
         return restore, (FORMAT_VERSION, self._export())
 
     def __repr__(self) -> str:
-        precision = "extended" if self._kernel.extended() else "double"
+        precision = self._kernel.precision()
         basis = present(self._kernel.basis())
         return f"Moments({basis!r}, precision={precision!r}, count={self.count:.10g})"
 

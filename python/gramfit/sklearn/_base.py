@@ -102,7 +102,7 @@ class Adapter(BaseEstimator):
         """Return X as the fit takes it, and the dtype of the results."""
         check_is_fitted(self)
         X = self._inputs(X)
-        dtype = _output_dtype(X) if self.coef_.dtype == np.float32 else np.float64
+        dtype = _output_dtype(X) if np.asarray(self.coef_).dtype == np.float32 else np.float64
         # Names that are not all strings do not count in scikit-learn, so columns go by position.
         if not hasattr(self, "feature_names_in_"):
             X = self._result._table(X, by_name=False)
@@ -132,15 +132,25 @@ class Adapter(BaseEstimator):
     def _adopt(self, fit: Fit, X: Any) -> None:
         dtype = _output_dtype(X)
         self._result = fit
-        self.coef_ = np.array(fit.coef.T, dtype)
-        if self._ravels and self.coef_.ndim == 2 and len(self.coef_) == 1:
-            self.coef_ = self.coef_[0]
-        self.intercept_ = np.array(fit.intercept, dtype)[()] if self.fit_intercept else 0.0
+        self.coef_, self.intercept_ = self._fitted_values(dtype)
+
+    def _fitted_values(self, dtype: Any) -> tuple[Any, Any]:
+        fit = self._result
+        coef = np.array(fit.coef.T, dtype)
+        if self._ravels and coef.ndim == 2 and len(coef) == 1:
+            coef = coef[0]
+        return coef, np.array(fit.intercept, dtype)[()] if self.fit_intercept else 0.0
 
     def _decide(self, X: Any) -> Any:
-        X, dtype = self._new_rows(X)
-        values = self._result.predict(X).astype(dtype, copy=False)
-        return values.ravel() if self.coef_.ndim == 1 else values
+        rows, dtype = self._new_rows(X)
+        given = np.asarray(self.coef_)
+        coef, intercept = self._fitted_values(np.result_type(given, np.float32))
+        if np.array_equal(given, coef) and np.all(self.intercept_ == intercept):
+            values = self._result.predict(rows)
+        else:  # The caller has changed them.
+            values = self._result._with(given.T, self.intercept_).predict(rows)
+        values = values.astype(dtype, copy=False)
+        return values.ravel() if given.ndim == 1 else values
 
     def _decide_with_std(self, X: Any) -> tuple[Any, Any]:
         fit: Any = self._result

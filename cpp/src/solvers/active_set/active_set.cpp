@@ -4,7 +4,7 @@
 #include <map>
 
 #include "algebra/pivoted_cholesky.hpp"
-#include "equations/probes.hpp"
+#include "gram/probes.hpp"
 
 namespace gramfit::detail {
 namespace {

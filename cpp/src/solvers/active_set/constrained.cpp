@@ -33,8 +33,10 @@ ConstrainedSolver::ConstrainedSolver(GramColumns& gram, Index target)
   set_->minimise();
   for (Index j = 0; j < gram.m(); ++j) {
     const double slope = set_->downhill(j).hi * gram.moments.unit[j] * unit();
-    if (slope > 0 ? start[j] < problem.penalty.upper[j] : start[j] > problem.penalty.lower[j])
-      greatest_slope_ = std::max(greatest_slope_, std::abs(slope));
+    const bool moves =
+        slope > 0 ? start[j] < problem.penalty.upper[j] : start[j] > problem.penalty.lower[j];
+    if (moves && gram.penalty_scale[j] > 0)
+      greatest_slope_ = std::max(greatest_slope_, std::abs(slope) / gram.penalty_scale[j]);
   }
 }
 
@@ -59,9 +61,10 @@ Costs ConstrainedSolver::costs_at(double lam) const {
   for (Index j = 0; j < m; ++j) {
     costs.lower[j] = problem.penalty.lower[j] * units[j] / unit();
     costs.upper[j] = problem.penalty.upper[j] * units[j] / unit();
-    costs.above[j] = scaled(scaled(absolute, 1 / units[j]), 1 / unit());
-    if (const double p = penalty.diagonal()[j]; p > 0 && l1_ratio_ < 1)
-      costs.diagonal[j] = scaled(scaled(quadratic * p, 1 / units[j]), 1 / units[j]);
+    const double scale = gram_.penalty_scale[j] / units[j];
+    costs.above[j] = scale > 0 ? scaled(absolute * scale, 1 / unit()) : Dd();
+    if (const double p = penalty.diagonal()[j]; p > 0 && l1_ratio_ < 1 && scale > 0)
+      costs.diagonal[j] = quadratic * p * scale * scale;
     // An infinite penalty, or one that overflows, keeps its coefficient as near to 0 as it can be.
     if (!(costs.above[j].hi + costs.diagonal[j].hi < 1e300)) {
       costs.lower[j] = costs.upper[j] = std::clamp(0.0, costs.lower[j], costs.upper[j]);

@@ -1,8 +1,8 @@
 // The double rung for a control loop: it never allocates, locks, throws or starts a thread.
 #include "algebra/unblocked_ldlt.hpp"
-#include "equations/tolerances.hpp"
 #include "gram/moments.hpp"
 #include "gram/online.hpp"
+#include "gram/tolerances.hpp"
 
 namespace gramfit {
 namespace detail {

@@ -3,7 +3,7 @@
 // ladder.
 #pragma once
 
-#include "equations/tolerances.hpp"
+#include "gram/tolerances.hpp"
 #include "solvers/direct/system.hpp"
 
 namespace gramfit::detail {

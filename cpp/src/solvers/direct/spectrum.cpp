@@ -8,7 +8,7 @@
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
 #include "equations/residual.hpp"
-#include "equations/tolerances.hpp"
+#include "gram/tolerances.hpp"
 #include "solvers/direct/whiten.hpp"
 
 namespace gramfit::detail {

@@ -5,7 +5,7 @@
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
 #include "basis/implied.hpp"
-#include "equations/probes.hpp"
+#include "gram/probes.hpp"
 #include "penalty/penalty_root.hpp"
 #include "runtime/platform.hpp"
 #include "solvers/direct/whiten.hpp"

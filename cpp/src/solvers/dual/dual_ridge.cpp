@@ -7,11 +7,11 @@
 #include "design/operations.hpp"
 #include "design/pass.hpp"
 #include "equations/ladder.hpp"
-#include "equations/probes.hpp"
 #include "equations/problem.hpp"
 #include "equations/single.hpp"
-#include "equations/tolerances.hpp"
+#include "gram/probes.hpp"
 #include "gram/sums.hpp"
+#include "gram/tolerances.hpp"
 #include "solvers/dual/row_gram.hpp"
 
 namespace gramfit::detail {
