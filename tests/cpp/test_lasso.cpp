@@ -48,7 +48,7 @@ BOOST_AUTO_TEST_CASE(bounds_clip_orthogonal_coefficients) {
   const gramfit::LeastSquaresFit fit = gramfit::least_squares(view(data.x), view(data.t), options);
   check_first_six(fit, {0, 0, 0, 1, 2, 2.5});
   check_refused("no standard errors", [&] { return fit.standard_error(); });
-  check_refused("bounds are for",
+  check_refused("bounds cannot go with bayes",
                 [&] { return gramfit::bayes(view(data.x), view(data.t), {}, options); });
   gramfit::Moments moments;
   moments.update(view(data.x), view(data.t));

@@ -219,7 +219,9 @@ def check_ridge_cv(case):
     cv, lams = ["loo", "loo", "gcv", 3][case.rng.integers(4)], [case.lam, 1e3 * case.lam]
     try:
         fit = fitted(case, "ridge_cv", lams, cv=cv, penalty=case.penalty)
-    except ValueError:
+    except ValueError as error:
+        if "offset" in str(error):
+            raise
         assert float(max(truth_of(case, case.lam).leverages())) > 1 - 1e-12
         return None
     scores = [score_of(case, cv, lam) for lam in lams]
@@ -245,7 +247,14 @@ def check(seed):
     case = model(seed)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        errors = CHECKS[case.estimator](case)
+        try:
+            errors = CHECKS[case.estimator](case)
+        except ValueError as error:
+            # A matrix penalty is refused on powers that double-double cannot hold side by side.
+            far = np.ndim(case.penalty) == 2 and np.abs(floats(case.Phi)).max() > 1e31
+            if far and "offset" in str(error):
+                return None
+            raise
     kinds = {warning.category for warning in caught}
     # Sums in double say in their RankWarning that they cannot tell it from near dependence.
     doubtful = case.streamed == "double" and gf.RankWarning in kinds

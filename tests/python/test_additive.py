@@ -318,7 +318,7 @@ HARD_COLUMNS = {
 def test_the_penalty_decides_what_the_data_leave_open(x, rng):
     y = np.cos(3 * x) + rng.normal(0, 0.3, len(x))
     Phi, P = reference.smooth(x, 20)
-    fit = gf.additive(x, y, basis=S())
+    fit = gf.additive(x, y, basis=S(20))
     assert fit.log_evidence > reference.additive(Phi, y, [P]).log_evidence - 1e-3
     assert_allclose(
         fit.predict(x), reference.additive(Phi, y, [P], fit.lams).predict(Phi), atol=1e-6
@@ -431,7 +431,7 @@ def assert_matches_mgcv(fit, frame, expected):
 def test_mgcvs_curve_of_a_motorcycle_crash(data):
     frame, answers = published(data, "mcycle")
     assert_matches_mgcv(
-        gf.additive(frame, "accel", basis=S().on("times")), frame, answers["pspline"]
+        gf.additive(frame, "accel", basis=S(20).on("times")), frame, answers["pspline"]
     )
 
 

@@ -75,14 +75,21 @@ def draw(rng, storage, shrunk):
     return SimpleNamespace(**locals() | {"X": X if basis else sparse.csr_array(Phi)})
 
 
-def options_of(data, factors, errors, penalty, bounded):
+def options_of(data, factors, errors, penalty, bounded, standardize):
     """Returns them with the choices that they stand for."""
-    m, options, choices = data.Phi.shape[1], {}, set()
+    m, options, choices = (
+        data.Phi.shape[1],
+        {"standardize": standardize},
+        {"standardize"} if standardize else set(),
+    )
     if factors:
         options["absorb"] = [data.frame[name].to_numpy() for name in factors]
         choices |= {"absorb"} | ({"several absorbed factors"} if len(factors) > 1 else set())
     if errors != "classical":
-        made = {"clustered": gf.Clustered(data.frame.cluster), "Newey-West": gf.NeweyWest(2)}
+        made = {
+            "clustered": gf.Clustered(data.frame.cluster),
+            "Newey-West": gf.NeweyWest(2, time=np.arange(N)),
+        }
         options["errors"] = made.get(errors, errors)
         choices |= {"robust errors"} | ({"HC2 or HC3"} if errors == "HC3" else set())
     if penalty:
@@ -113,7 +120,9 @@ def expected_fit(Phi, dummies, t, w, P, l1, bounds):
     A = np.vstack([rest[:, :-1], (vectors * np.sqrt(np.abs(values))).T])
     b = np.append(rest[:, -1], 0 * values)
     if l1:
-        coef = reference.lasso(A, b, l1, bounds=bounds or (None, None), intercept=False).coef
+        coef = reference.lasso(
+            A, b, l1, bounds=bounds or (None, None), intercept=False, standardize=False
+        ).coef
     elif bounds:
         coef = optimize.lsq_linear(A, b, bounds, method="bvls", tol=1e-15).x
     else:
@@ -157,17 +166,22 @@ def check(name, fit, data, factors, errors, options):
     else:
         X = frame if data.basis else sparse.csr_array(Phi)
         found = fit.predict(X, absorb=[frame[f].to_numpy() for f in factors] or None)
+    # The rest is in the units in which the penalty is stated.
+    units = np.sqrt(np.average((Phi - np.average(Phi, 0, w)) ** 2, 0, w)) ** int(
+        options["standardize"]
+    )
+    Phi, bounds = Phi / units, options.get("bounds") and np.outer(options["bounds"], units).tolist()
     for k, fitted in enumerate(found.reshape(len(Phi), -1).T):
         t, lam = data.T[rows, k], np.ravel(fit.lam)[k] if "_cv" in name else LAM
         share = 0.8 if "lasso" in name else 0
         P = lam * (1 - share) * shape
-        expected = expected_fit(Phi, dummies, t, w, P, lam * share, options.get("bounds"))[0]
+        expected = expected_fit(Phi, dummies, t, w, P, lam * share, bounds)[0]
         assert_allclose(fitted, expected, rtol=0, atol=1e-9)
         if estimator in ("least_squares", "bayes", "additive") and "bounds" not in options:
             Z, S = np.hstack([Phi, dummies]), np.pad(P, (0, dummies.shape[1]))
             known = NOISE_VAR if estimator == "bayes" else None
             expected = expected_stderr(Z, t, w, S, errors, frame.cluster.to_numpy(), known)
-            assert np.ravel(fit.stderr[0])[k] == pytest.approx(expected, rel=1e-8)
+            assert np.ravel(fit.stderr[0])[k] * units[0] == pytest.approx(expected, rel=1e-8)
         if name == "ridge_cv gcv":
             Z, S = np.hstack([Phi, dummies[:, 1:]]), np.pad(shape, (0, dummies.shape[1] - 1))
             scores = reference.ridge_cv(Z, t, [LAM, 9.0], cv="gcv", penalty=S, weights=w).scores
@@ -180,10 +194,12 @@ def test_each_cell_equals_the_dense_reference_or_is_in_the_table(name, storage):
     rng = np.random.default_rng([list(ESTIMATORS).index(name), list(STORAGES).index(storage)])
     arguments, own = ESTIMATORS[name]
     shrunk = name.startswith("additive") and storage != "sparse"
-    cells = itertools.product(["", "f", "fg"], ERRORS, [None, "diagonal", "matrix"], [False, True])
+    cells = itertools.product(
+        ["", "f", "fg"], ERRORS, [None, "diagonal", "matrix"], *[[False, True]] * 2
+    )
     data = draw(rng, storage, shrunk)
-    for factors, errors, penalty, bounded in cells:
-        options, choices = options_of(data, factors, errors, penalty, bounded)
+    for factors, errors, penalty, bounded, standardize in cells:
+        options, choices = options_of(data, factors, errors, penalty, bounded, standardize)
         choices |= own | {name.split()[0]}
         given = arguments | options | ({"lams": [LAM]} if shrunk else {})
         reasons = [why for a, b, why in _core.refusals() if choices & {*a} and choices & {*b}]

@@ -1,6 +1,7 @@
 """The contract beyond the coefficients: penalties, scores, bands, the choice of λ, and decay."""
 
 import exact
+import feature_sweep
 import gramfit as gf
 import numpy as np
 import precise
@@ -86,7 +87,7 @@ def test_a_row_of_missing_value_codes_is_left_out_exactly(code, columns, penalty
 
 
 def test_scores_that_sums_in_double_cannot_give_warn_when_they_are_read(rng):
-    X, moments = rng.standard_normal((50, 2)) @ [[1, 1], [0, 1e-6]], gf.Moments()
+    X, moments = rng.standard_normal((50, 2)) @ [[1, 1], [0, 1e-6]], gf.Moments(precision="double")
     moments.update(X, X[:, 0] + rng.standard_normal(50))
     fit = moments.ridge_cv([0, 1, np.inf])
     with pytest.warns(gf.AccuracyWarning, match="scores"):
@@ -162,3 +163,9 @@ def test_decay_with_no_new_rows_changes_only_the_scale_of_lam(stream):
         assert_allclose(after.predict_interval(X), before.predict_interval(X))
     assert_allclose([after.lam, after.prior_var], [0.01 * before.lam, before.prior_var])
     assert_allclose(after.coef, reference.ridge(X, y, after.lam, weights=0.01 * d).coef)
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_a_seeded_model_keeps_the_contract_where_features_meet(seed):
+    """Only a two-way covariance has a reason to warn here: it may be indefinite."""
+    assert feature_sweep.check(seed) or feature_sweep.model(seed).errors == "two-way"

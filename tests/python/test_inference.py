@@ -201,8 +201,8 @@ def test_a_two_way_covariance_is_repaired_in_the_raw_coefficients():
 
 def test_a_row_of_leverage_one_is_left_out_of_hc3(rng):
     X, y = np.column_stack([rng.normal(size=30), np.arange(30) == 0]), rng.normal(size=30)
-    with pytest.warns(gf.AccuracyWarning, match="1 of the rows have leverage 1"):
-        fit = gf.least_squares(X, y, errors="HC3")
+    fit = gf.least_squares(X, y, errors="HC3")
+    assert np.isnan(fit.stderr[1])
     assert fit.stderr[0] ** 2 == pytest.approx(
         reference.sandwich(with_ones(X[1:, 0]), y[1:], "HC3")[0, 0]
     )

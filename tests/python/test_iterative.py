@@ -97,3 +97,12 @@ def test_a_bad_value_is_named():
     Y[77, 1] = np.inf
     with pytest.raises(ValueError, match="y has an infinity at row 77, column 1"):
         gf.ridge(X, Y)
+
+
+def test_the_search_goes_on_to_features_in_smaller_units(rng):
+    words = sparse.random_array((4000, 2500), density=0.003, rng=rng, format="csr")
+    prices = rng.normal(size=(4000, 2))
+    y = words @ rng.normal(size=2500) + 0.1 * prices[:, 0] + 0.3 * rng.normal(size=4000)
+    X = sparse.hstack([words, 1e4 * prices]).tocsr()
+    known = gf.ridge_cv(X, y, [0.01, 0.1, 1.0], cv=3).scores.min()
+    assert gf.ridge_cv(X, y, cv=3).scores.min() <= 1.001 * known

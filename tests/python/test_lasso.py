@@ -63,7 +63,7 @@ def test_the_lasso_meets_the_optimality_conditions_exactly(seed):
     rng, X, y, bounds, common = hard_case(seed)
     lam, ratio = np.abs(X.T @ y).max() * 10 ** rng.uniform(-12, 0), rng.choice([1, 1, 0.3])
     bounds = bounds if rng.random() < 0.4 else (-np.inf, np.inf)
-    fit = gf.lasso(X, y, lam, l1_ratio=ratio, bounds=bounds, **common)
+    fit = gf.lasso(X, y, lam, l1_ratio=ratio, bounds=bounds, standardize=False, **common)
     assert_optimal(fit.coef, X, y, lam, ratio, bounds, **common)
 
 
@@ -89,7 +89,7 @@ def test_scikit_learn_agrees_once_it_has_converged(rng, shape, ratio, layout):
     X, y = sample(rng, *shape)
     w = rng.uniform(0, 2, len(y)) * (rng.random(len(y)) < 0.9)
     peer = ElasticNet(0.05, l1_ratio=ratio, tol=1e-14, max_iter=10**6).fit(X, y, w)
-    fit = gf.lasso(layout(X), y, 0.05 * w.sum(), l1_ratio=ratio, weights=w)
+    fit = gf.lasso(layout(X), y, 0.05 * w.sum(), l1_ratio=ratio, weights=w, standardize=False)
     assert_allclose(fit.coef, peer.coef_, atol=1e-8)
     assert_array_equal(fit.coef == 0, peer.coef_ == 0)
     assert_allclose(fit.predict(layout(X)), peer.predict(X), atol=1e-8)
@@ -99,7 +99,7 @@ def test_scikit_learn_agrees_once_it_has_converged(rng, shape, ratio, layout):
 def test_a_wide_fit_is_exact_on_columns_far_from_zero_and_in_mixed_units(rng):
     X, y = sample(rng, 12, 300)
     X = (X + 1e6) * 10.0 ** rng.integers(-2, 3, 300)
-    fit = gf.lasso(X, y, 20.0)
+    fit = gf.lasso(X, y, 20.0, standardize=False)
     kept = np.argsort(-np.abs((X - X.mean(axis=0)).T @ (y - fit.predict(X))))[:30]
     assert np.count_nonzero(fit.coef[kept]) == np.count_nonzero(fit.coef) > 5
     assert_optimal(fit.coef[kept], X[:, kept], y, 20.0)
@@ -108,7 +108,7 @@ def test_a_wide_fit_is_exact_on_columns_far_from_zero_and_in_mixed_units(rng):
 def test_sparse_columns_too_many_for_a_gram_matrix(rng):
     X = sparse.random_array((3000, 300_000), density=1e-4, rng=rng, format="csr")
     y = rng.standard_normal(3000)
-    fit = gf.lasso(X, y, 3.0, l1_ratio=0.9)
+    fit = gf.lasso(X, y, 3.0, l1_ratio=0.9, standardize=False)
     slopes, used = X.T @ (y - fit.predict(X)) - 0.3 * fit.coef, fit.coef != 0
     assert used.sum() > 10
     assert_allclose(slopes[used], 2.7 * np.sign(fit.coef[used]), rtol=1e-10)
@@ -173,7 +173,7 @@ def test_moments_give_the_same_fits(rng):
     moments = gf.Moments()
     for rows in np.array_split(np.arange(60), 3):
         moments.update(X[rows], y[rows])
-    assert_optimal(moments.lasso(9.0, l1_ratio=0.7).coef, X, y, 9.0, 0.7)
+    assert_optimal(moments.lasso(9.0, l1_ratio=0.7, standardize=False).coef, X, y, 9.0, 0.7)
     assert_optimal(moments.ridge(2.0, bounds=(0, 1)).coef, X, y, 2.0, 0, (0, 1))
     assert_optimal(moments.least_squares(bounds=(0, 1)).coef, X, y, bounds=(0, 1))
 
@@ -182,16 +182,53 @@ def test_moments_give_the_same_fits(rng):
 @pytest.mark.parametrize("cols", [6, 300])
 def test_the_units_do_not_matter(rng, scale, cols):
     X, y = sample(rng, 40, cols)
-    assert_allclose(
-        gf.lasso(X * scale, y, 9 * scale).coef * scale, gf.lasso(X, y, 9).coef, atol=1e-11
-    )
+    plain = gf.lasso(X * scale, y, 9 * scale, standardize=False).coef * scale
+    assert_allclose(plain, gf.lasso(X, y, 9, standardize=False).coef, atol=1e-11)
+    assert_allclose(gf.lasso(X * scale, y, 9).coef * scale, gf.lasso(X, y, 9).coef, atol=1e-11)
+
+
+@pytest.mark.parametrize("cols", [6, 300])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_standardizing_is_the_fit_on_columns_of_deviation_one(rng, cols, intercept):
+    X, y = sample(rng, 40, cols)
+    X, w = (X + 1) * 10.0 ** rng.integers(-4, 5, cols), rng.uniform(0.5, 2, 40)
+    deviation = np.sqrt(np.average((X - np.average(X, 0, w)) ** 2, 0, w))
+    common, moments = {"weights": w, "intercept": intercept}, gf.Moments()
+    moments.update(X, y, w)
+    peer = ElasticNet(0.2, l1_ratio=0.7, fit_intercept=intercept, tol=1e-14, max_iter=10**6)
+    expected = peer.fit(X / deviation, y, w).coef_
+    for fit in (
+        gf.lasso(X, y, 0.2 * w.sum(), l1_ratio=0.7, **common),
+        moments.lasso(0.2 * w.sum(), l1_ratio=0.7, intercept=intercept),
+    ):
+        assert_allclose(fit.coef * deviation, expected, atol=1e-8)
+    P = np.eye(cols) + gf.difference_penalty(cols, 1)
+    for penalty in (None, P):
+        expected = reference.ridge(X / deviation, y, 3.0, penalty=penalty, **common).coef
+        own = {"penalty": penalty, "standardize": True}
+        for fit in (
+            gf.ridge(X, y, 3.0, **own, **common),
+            gf.ridge_cv(X, y, [3.0], **own, **common),
+            gf.bayes(X, y, noise_var=3.0, prior_var=1.0, **own, **common),
+            moments.ridge(3.0, intercept=intercept, **own),
+        ):
+            assert_allclose(fit.coef * deviation, expected, atol=1e-9)
+
+
+def test_the_chosen_lasso_does_not_depend_on_the_units(rng):
+    X, y = sample(rng, 100, 20)
+    units = 10.0 ** rng.integers(-5, 6, 20)
+    plain, mixed = gf.lasso_cv(X, y), gf.lasso_cv(X * units, y)
+    assert_allclose([mixed.lam, *mixed.coef * units], [plain.lam, *plain.coef], atol=1e-9)
 
 
 def test_the_ends_of_the_family(rng):
     X, y = sample(rng)
-    assert_allclose(gf.lasso(X, y, 3.0, l1_ratio=0).coef, reference.ridge(X, y, 3.0).coef)
+    expected = reference.ridge(X, y, 3.0, penalty=X.var(axis=0))
+    assert_allclose(gf.lasso(X, y, 3.0, l1_ratio=0).coef, expected.coef)
     assert_allclose(gf.lasso(X, y, 0.0).coef, reference.least_squares(X, y).coef)
-    assert not gf.lasso(X, y, np.abs(X.T @ (y - y.mean())).max() * (1 + 1e-14)).coef.any()
+    steepest = np.abs(X.T @ (y - y.mean()) / X.std(axis=0)).max()
+    assert not gf.lasso(X, y, steepest * (1 + 1e-14)).coef.any()
     assert_array_equal(gf.lasso(X, y, np.inf, bounds=(1, 2)).coef, 1)
     assert_array_equal(gf.ridge(X, y, np.inf, bounds=(None, -1)).coef, -1)
     assert gf.least_squares(X, y, bounds=([0.1] + [None] * 5, [0.1] + [None] * 5)).coef[0] == 0.1

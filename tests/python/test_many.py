@@ -23,7 +23,7 @@ def problem(rng, rows, cols, targets=None):
     return X, Y if targets else Y[:, 0]
 
 
-def assert_is_the_fit(fits, at, Phi, y, weights, lam=0.0, intercept=True, fewest=1):
+def assert_is_the_fit(fits, at, Phi, y, weights, lam=0.0, intercept=True, fewest=1, decay=1.0):
     """`at` is the index of one fit and target, and the weights are 0 outside its rows."""
     i, k = at[0], at[1:]
     count = np.count_nonzero(weights)
@@ -38,10 +38,15 @@ def assert_is_the_fit(fits, at, Phi, y, weights, lam=0.0, intercept=True, fewest
     assert_allclose(fits.coef[i, :, *k], expected.coef, rtol=1e-7, atol=1e-9)
     assert fits.intercept[at] == pytest.approx(expected.intercept, rel=1e-7, abs=1e-9)
     assert fits.rss[at] == pytest.approx(expected.rss, rel=1e-8, abs=1e-15)
-    if fits.stderr is not None and expected.df_resid > 2:
+    factors = decay * (weights > 0)
+    df = factors.sum() ** 2 / (factors @ factors) - Phi.shape[1] - intercept
+    if fits.stderr is not None and df > 2:
+        wider = np.sqrt(expected.df_resid / df)
         assert fits.r2[at] == pytest.approx(expected.r2)
-        assert_allclose(fits.stderr[i, :, *k], expected.stderr, rtol=1e-6)
-        assert fits.intercept_stderr[at] == pytest.approx(expected.intercept_stderr, rel=1e-6)
+        assert_allclose(fits.stderr[i, :, *k], wider * expected.stderr, rtol=1e-6)
+        assert fits.intercept_stderr[at] == pytest.approx(
+            wider * expected.intercept_stderr, rel=1e-6
+        )
 
 
 @settings(max_examples=120)
@@ -90,10 +95,11 @@ def test_each_window_is_the_fit_of_its_rows(seed, cols, window, groups, halflife
         inside = mine & (
             True if window is None else time > time[i] - window if timed else age < window
         )
-        own = inside * weights * (0.5 ** (age / halflife) if halflife else 1)
+        decay = 0.5 ** (age / halflife) if halflife else 1
+        own = inside * weights * decay
         for k in range(3):
             present = ~np.isnan(X[:, 0] + Y[:, k])
-            assert_is_the_fit(fits, (i, k), X, Y[:, k], own * present, lam, intercept, 3)
+            assert_is_the_fit(fits, (i, k), X, Y[:, k], own * present, lam, intercept, 3, decay)
 
 
 @pytest.mark.parametrize("window", [30, 9000, None])
@@ -133,11 +139,7 @@ def test_integer_stamps_are_exact(basis, rng):
     stamps = steps + (1_700_000_000 if basis else 1_700_000_000_000_000_000)
     fits, near = gf.rolling(stamps, y, 25, basis=basis), gf.rolling(steps, y, 25, basis=basis)
     assert_allclose(fits.coef[:, -1], near.coef[:, -1], rtol=1e-9)
-    if basis is None:
-        assert_allclose(fits.predict(stamps), near.predict(steps), atol=1e-10)
-    else:
-        with pytest.warns(gf.AccuracyWarning, match="predictions"):
-            fits.predict(stamps)
+    assert_allclose(fits.predict(stamps), near.predict(steps), atol=1e-10)
 
 
 @settings(max_examples=40)

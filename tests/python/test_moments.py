@@ -106,18 +106,20 @@ def test_a_stream_may_start_singular():
 def test_double_points_to_extended(gap):
     inputs = np.column_stack([X[:, 0], X[:, 0] + gap * X[:, 1]])
     with pytest.warns((gf.AccuracyWarning, gf.RankWarning), match='precision="extended"') as caught:
-        moments_of(inputs, y).ridge(0)
+        moments_of(inputs, y, precision="double").ridge(0)
     assert gf.AccuracyWarning in [warning.category for warning in caught]
-    assert (
-        exact.error(
-            moments_of(inputs, y, precision="extended").ridge(0).coef, exact.solve(inputs, y)
-        )
-        <= 1e-11
-    )
+    for precision in ("auto", "extended"):
+        fit = moments_of(inputs, y, precision=precision).ridge(0)
+        assert exact.error(fit.coef, exact.solve(inputs, y)) <= 1e-11
+
+
+def test_by_default_only_the_chunks_that_need_it_are_summed_in_double_double():
+    assert moments_of(X, y).ridge(0).report.precision == "double"
+    assert moments_of(X, X[:, 0] + 1e-9 * y).ridge(0).report.precision == "extended"
 
 
 def test_a_nearly_perfect_ridge_fit_warns_those_who_read_its_rss():
-    fit = moments_of(X, X[:, 0] + 1e-9 * y).ridge(0)
+    fit = moments_of(X, X[:, 0] + 1e-9 * y, precision="double").ridge(0)
     with pytest.warns(gf.AccuracyWarning, match="rss"):
         assert fit.rss < 1e-12
 

@@ -110,7 +110,7 @@ IMPLIED = [
 @pytest.mark.parametrize("model", IMPLIED, ids=str)
 @pytest.mark.parametrize("precision", ["auto", "extended"])
 @pytest.mark.parametrize("intercept", [True, False])
-def test_implied_dependence_gives_the_least_norm_and_no_warning(model, precision, intercept):
+def test_implied_dependence_is_settled_with_no_warning(model, precision, intercept):
     frame, y = table(900), np.random.default_rng(1).normal(size=900)
     basis, Phi = build(model, frame)
     fit = gf.least_squares(frame, y, basis=basis, precision=precision, intercept=intercept)
@@ -119,8 +119,10 @@ def test_implied_dependence_gives_the_least_norm_and_no_warning(model, precision
         expected.df_resid,
         precision == "extended",
     )
-    assert_allclose(fit.coef, expected.coef, atol=1e-9)
+    assert_allclose(Phi @ fit.coef + fit.intercept, expected.predict(Phi), atol=1e-9)
     assert_allclose(fit.predict_std(frame), expected.predict_std(Phi), rtol=1e-7)
+    centred = Phi - Phi.mean(axis=0)
+    assert_allclose(centred @ fit.cov @ centred[0], centred @ expected.cov @ centred[0], atol=1e-9)
     assert np.isfinite(fit.stderr).all()
 
 

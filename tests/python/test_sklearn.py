@@ -237,3 +237,12 @@ def test_the_additive_regressor_works_in_a_search_and_gives_bands():
     assert (model.basis, model.lams_.shape, len(model.terms_)) == (bases[1], (4,), 4)
     fit = gf.additive(X, target, basis=bases[1], weights=w)
     assert_allclose(model.predict(X, return_std=True), (fit.predict(X), fit.predict_std(X)))
+
+
+@pytest.mark.parametrize("targets", [(), (2,)])
+def test_changing_the_coefficients_changes_the_predictions(targets, rng):
+    X = rng.normal(size=(30, 3))
+    model = gf.sklearn.Ridge().fit(X, rng.normal(size=(30, *targets)))
+    model.coef_[..., 1] = 0
+    model.intercept_ += 10
+    assert_allclose(model.predict(X), X @ model.coef_.T + model.intercept_)

@@ -1,4 +1,5 @@
 // Each operation on a block with bands must give what it would on the dense matrix.
+#include "basis/placement.hpp"
 #include "design/operations.hpp"
 #include "gram/accumulate.hpp"
 #include "samples.hpp"
@@ -15,7 +16,8 @@ struct MixedDesign {
 
   [[nodiscard]] Design design(Index targets) const {
     const Source inputs(view_of(x), "X");
-    return {inputs, Features(basis, inputs), Source(view(y.data(), kRows, targets, 1, kRows), "y"),
+    return {inputs, Features(place(basis, {}, 2), inputs),
+            Source(view(y.data(), kRows, targets, 1, kRows), "y"),
             Source(view(weights.data(), kRows), "weights")};
   }
 
