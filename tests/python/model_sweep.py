@@ -251,7 +251,7 @@ def check(seed):
             errors = CHECKS[case.estimator](case)
         except ValueError as error:
             # A matrix penalty is refused on powers that double-double cannot hold side by side.
-            far = np.ndim(case.penalty) == 2 and np.abs(floats(case.Phi)).max() > 1e31
+            far = np.ndim(case.penalty) == 2 and np.abs(floats(case.Phi)).max() > 1e27
             if far and "offset" in str(error):
                 return None
             raise

@@ -150,8 +150,7 @@ def test_two_terms_never_share_a_name(rng):
 
 
 def test_a_matrix_penalty_on_the_powers_of_nanoseconds_names_the_offset(rng):
-    stamps = 17 * 10**17 + rng.integers(10**7, size=30)
+    stamps, root = 17 * 10**17 + rng.integers(10**7, size=(60, 3)), rng.integers(-3, 4, (10, 5))
+    basis = gf.Linear().on([0, 1]) + gf.Polynomial(3).on(2)
     with pytest.raises(ValueError, match=r"offset 1\.7"):
-        gf.ridge(
-            stamps, rng.normal(size=30), basis=gf.Polynomial(3), penalty=gf.difference_penalty(3, 1)
-        )
+        gf.bayes(stamps, rng.normal(size=60), basis=basis, penalty=root.T @ root, intercept=False)

@@ -5,6 +5,7 @@
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
 #include "algebra/pivoted_qr.hpp"
+#include "runtime/random.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -121,6 +122,16 @@ bool Coordinates::far_from_zero() const {
   for_each_entry(to_raw_,
                  [&](Index, Index, Dd value) { largest = std::max(largest, std::abs(value.hi)); });
   return largest > kLargestHarmlessEntry;
+}
+
+void Coordinates::round_otherwise() {
+  const RandomStream stream(0);
+  std::vector<Entry> entries;
+  for_each_entry(to_raw_, [&](Index i, Index j, Dd value) {
+    const double change = (stream.uniform(entries.size()) - 0.5) * kExtendedNoise / 4;
+    entries.emplace_back(i, j, value + value.hi * change);
+  });
+  to_raw_ = sparse_of(to_raw().rows(), to_raw().cols(), entries);
 }
 
 // Every matrix here is graded over many more orders of magnitude than there are digits. Each step

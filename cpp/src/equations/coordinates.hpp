@@ -31,6 +31,8 @@ class Coordinates {
 
   /// Whether a penalty on the raw coefficients needs `diagonalise`.
   [[nodiscard]] bool far_from_zero() const;
+  /// Moves each entry of the map by about its own rounding, to see how much that matters.
+  void round_otherwise();
   /// Moves on to coordinates in which the penalty with this root on the raw coefficients is
   /// diagonal, and returns that diagonal. `norms` are those of the present columns.
   VecD diagonalise(const MatDd& root, const VecD& norms, Runtime& runtime);

@@ -2,23 +2,11 @@
 
 #include "equations/null_vectors.hpp"
 #include "equations/single.hpp"
+#include "equations/stability.hpp"
 #include "gram/accumulate.hpp"
 
 namespace gramfit::detail {
 namespace {
-
-// A matrix penalty couples raw coefficients that differ in size as the powers of the origin do.
-// Beyond this, the smaller ones are lost in the double-double of the larger.
-constexpr double kLargestCoupledPower = 1e32;
-
-void require_near_enough(const Features& features) {
-  const VecDd powers = features.about({}).map_to(features).constant;
-  if (powers.cast<double>().cwiseAbs().maxCoeff() <= kLargestCoupledPower) return;
-  refuse("penalty is a matrix on the raw powers of an input with the offset ",
-         std::ranges::max(features.layout().origin, {}, [](double at) { return std::abs(at); }),
-         ", which needs more than 32 digits; subtract the offset from the input, or give a "
-         "diagonal penalty");
-}
 
 void set_coordinates(Problem& problem, const std::function<const Sums<Dd>&()>& sums,
                      Runtime& runtime) {
@@ -29,12 +17,12 @@ void set_coordinates(Problem& problem, const std::function<const Sums<Dd>&()>& s
     problem.penalty = problem.penalty.in_coordinates(problem.coordinates.to_raw());
     return;
   }
-  if (!problem.penalty.is_diagonal()) require_near_enough(problem.features);
   Sums<Dd> present = sums();
   problem.convert(present);
   VecD norms(problem.m());
   for (Index j = 0; j < norms.size(); ++j)
     norms[j] = (problem.intercept ? present.norm(j) : present.size(j)) * present.unit[j];
+  if (!problem.penalty.is_diagonal()) require_stable(problem, norms, sums(), runtime);
   problem.penalty =
       Penalty(problem.coordinates.diagonalise(problem.penalty.root(runtime), norms, runtime));
 }
