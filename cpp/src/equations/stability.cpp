@@ -61,8 +61,9 @@ void require_stable(const Problem& problem, const VecD& norms, const Sums<Dd>& s
   const MatD first = trial_fits(problem, root, norms, sums, runtime);
   const MatD gaps = trial_fits(other, root * (Dd(1.0) + 1e-20), norms, sums, runtime) - first;
   const Index m = problem.m();
-  if ((gaps.topRows(m + 1).array().abs() <= kInverseTolerance * first.topRows(m + 1).array())
-          .all() &&
+  const bool same_deviations =
+      (gaps.topRows(m + 1).array().abs() <= kInverseTolerance * first.topRows(m + 1).array()).all();
+  if ((same_deviations || !problem.penalty.is_prior) &&
       (gaps.bottomRows(m).colwise().norm().array() <=
        kCoefTolerance / 10 * first.bottomRows(m).colwise().norm().array())
           .all())

@@ -139,6 +139,7 @@ MatD read_prior_mean(const View& mean, Index m, Index k) {
 Posterior fit_bayes(const Given& given, const Prior& prior, const Options& options) {
   Model model(kBayes, given, options);
   Penalty penalty = in_data_units(model.sample(), model.penalty());
+  penalty.is_prior = true;
   if (prior.mean)
     penalty.mean = read_prior_mean(*prior.mean, model.sample().m(), model.sample().k());
   return model.fit([&] {

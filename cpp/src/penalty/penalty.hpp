@@ -45,6 +45,7 @@ class Penalty {
 
   bool absent = false;             // P is 0, and of several solutions that of least norm is meant.
   std::optional<double> l1_ratio;  // Unset unless this is the lasso or an elastic net.
+  bool is_prior = false;           // The inverse of the penalised Gram matrix is then a result too.
   bool standardizes =
       false;   // It is on w times the features' deviations, which are yet to be found.
   MatD mean;   // M × K, or empty for zeros.

@@ -103,7 +103,8 @@ class ElasticNet(MultiOutputMixin, BaseElasticNet):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit the model. The input is checked in the one pass, whatever ``check_input`` says."""
         X, y = self._inputs(X, reset=True), self._targets(y)
-        common = self._common(X, sample_weight) | {"standardize": False}
+        common = self._common(X, sample_weight)
+        common["standardize"] = False
         lams = np.multiply(checked_alphas(self.alpha, "alpha"), total_weight(X, common))
         fit = lasso(X, y, lams, l1_ratio=self.l1_ratio, bounds=self._bounds(), **common)
         return self._finish(fit, X)

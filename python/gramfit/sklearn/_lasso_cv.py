@@ -58,7 +58,8 @@ class _BaseElasticNetCV(BaseElasticNet):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose ``alpha`` and fit the model."""
         X, y = self._inputs(X, reset=True), self._targets(y, several=False)
-        common = self._common(X, sample_weight) | {"standardize": False}
+        common = self._common(X, sample_weight)
+        common["standardize"] = False
         total, (grid, relative) = total_weight(X, common), self._grid()
         common["bounds"] = self._bounds()
         common["threads"] = self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
