@@ -215,6 +215,10 @@ class Fit(Result):
         """
         return coefficient_frame(self)
 
+    def _caveats(self) -> list[str]:
+        """Why some results are missing."""
+        return []
+
     def _headline(self) -> dict[str, Any]:
         return {}
 

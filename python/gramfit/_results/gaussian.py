@@ -68,6 +68,14 @@ class GaussianFit(Fit):
         """The covariance of the intercept with each coefficient, shape (M,)."""
         return self._array(self._core.intercept_cov())
 
+    def _caveats(self) -> list[str]:
+        if not self._core.has_covariance():
+            return ["There are no standard errors, since the coefficients have bounds."]
+        return [
+            "Some robust errors cannot be estimated (nan): a single cluster or row decides the "
+            "coefficient, or its variance came out as 0."
+        ] * self._core.unknown_errors()
+
     def _estimates(self) -> dict[str, tuple[Any, Any]]:
         return super()._estimates() | {"stderr": (self.intercept_stderr, self.stderr)}
 

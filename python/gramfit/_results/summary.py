@@ -70,13 +70,7 @@ def _common_notes(fit: Any) -> list[str]:
     ] * fit._core.predictor.drops_missing
     if factors := [f"{name} ({len(levels)} levels)" for name, (levels, _) in fit.absorbed.items()]:
         notes.insert(0, f"absorbed: {', '.join(factors)}")
-    if hasattr(fit, "noise_var") and not fit._core.has_covariance():
-        notes.append("There are no standard errors, since the coefficients have bounds.")
-    if hasattr(fit, "noise_var") and fit._core.unknown_errors():
-        notes.append(
-            "Some robust errors cannot be estimated (nan): a single cluster or row decides the "
-            "coefficient, or its variance came out as 0."
-        )
+    notes += fit._caveats()
     if dependent:
         has_errors = "stderr" in fit._estimates()
         effect = "standard errors are undefined (nan)" if has_errors else "values are not unique"
