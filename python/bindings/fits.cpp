@@ -34,8 +34,7 @@ py::array predict(const Fit& fit, py::handle x, int threads) {
   return out;
 }
 
-template <class Owner>
-Interval predict_interval(const Owner& fit, double level, py::handle x, bool noise,
+Interval predict_interval(const GaussianFit& fit, double level, py::handle x, bool noise,
                           py::handle settings) {
   return released([&, data = to_data(x), options = to_options(settings)] {
     return fit.predict_interval(data, level, noise ? Band::observation : Band::curve, options);
@@ -134,6 +133,8 @@ void bind_gaussian_fit(py::module_& module) {
       .def("intercept_standard_error", method(&GaussianFit::intercept_standard_error))
       .def("intercept_cov", method(&GaussianFit::intercept_cov))
       .def("effect_std", by_term(&GaussianFit::effect_std))
+      .def("predict_interval", &predict_interval)
+      .def("band_factor", &detail::band_factor)
       .def("unknown_errors",
            [](const GaussianFit& self) { return self.covariance && self.covariance->unknown; })
       .def("predict_std",
@@ -164,7 +165,6 @@ void bind_least_squares_fit(py::module_& module) {
                return detail::intercept_conf_int(self, level, options);
              });
            })
-      .def("predict_interval", &predict_interval<LeastSquaresFit>)
       .def_readonly("count", &LeastSquaresFit::count)
       .def_readonly("df_resid", &LeastSquaresFit::df_resid)
       .def_readonly("noise_var_ml", &LeastSquaresFit::noise_var_ml)
@@ -231,13 +231,11 @@ void bind_fits(py::module_& module) {
       .def_readonly("at_edge", &LassoCVFit::at_edge);
   bind_least_squares_fit(module);
   py::class_<Posterior, GaussianFit>(module, "Posterior")
-      .def("predict_interval", &predict_interval<Posterior>)
       .def_readonly("prior_var", &Posterior::prior_var)
       .def_readonly("lam", &Posterior::lam)
       .def_readonly("log_evidence", &Posterior::log_evidence)
       .def("sample", &sample<Posterior>);
   py::class_<AdditiveFit, GaussianFit>(module, "AdditiveFit")
-      .def("predict_interval", &predict_interval<AdditiveFit>)
       .def("sample", &sample<AdditiveFit>)
       .def_readonly("lams", &AdditiveFit::lams)
       .def_readonly("variances", &AdditiveFit::variances)

@@ -138,7 +138,7 @@ struct GRAMFIT_API GaussianFit : Fit {
   std::vector<Index> cluster_counts;
   Index unit_leverages = 0;  ///< Rows of leverage 1, to which HC2 and HC3 gave no weight.
   bool repaired = false;  ///< A two-way covariance had negative eigenvalues, which were set to 0.
-  /// The degrees of freedom of Student's t in a posterior's bands. They are infinite if the noise
+  /// The degrees of freedom of Student's t in its bands. They are infinite if the noise
   /// was given.
   std::vector<double> df_bands;
 
@@ -151,7 +151,10 @@ struct GRAMFIT_API GaussianFit : Fit {
   /// effects, whose uncertainty is not kept.
   [[nodiscard]] Matrix predict_std(const Data& x, Band band = Band::observation,
                                    const Options& options = {}) const;
-  /// N × K: the same for a term's effect.
+  [[nodiscard]] Interval predict_interval(const Data& x, double level = 0.95,
+                                          Band band = Band::observation,
+                                          const Options& options = {}) const;
+  /// N × K: the same as predict_std for a term's effect.
   [[nodiscard]] Matrix effect_std(Index term, const Data& x, const Options& options = {}) const;
 };
 
@@ -214,15 +217,15 @@ struct GRAMFIT_API LeastSquaresFit : GaussianFit {
   [[nodiscard]] std::vector<double> intercept_pvalue(const Options& options = {}) const;
   [[nodiscard]] Interval conf_int(double level = 0.95,
                                   const Options& options = {}) const;  ///< M × K
-  [[nodiscard]] Interval predict_interval(const Data& x, double level = 0.95,
-                                          Band band = Band::observation,
-                                          const Options& options = {}) const;
 };
 
 namespace detail {
 
 /// A fit of the same basis that predicts with these raw coefficients.
 GRAMFIT_API Fit with_coefficients(const Fit& fit, Matrix coef, std::vector<double> intercept);
+
+/// The half-width of a target's band, in standard deviations.
+GRAMFIT_API double band_factor(const GaussianFit& fit, double level, Index target);
 
 /// 1 × K
 GRAMFIT_API Interval intercept_conf_int(const LeastSquaresFit& fit, double level,
@@ -241,9 +244,6 @@ struct GRAMFIT_API Posterior : GaussianFit {
   std::vector<double> log_evidence;
 
   [[nodiscard]] Draws sample(Index n, std::uint64_t seed, const Options& options = {}) const;
-  [[nodiscard]] Interval predict_interval(const Data& x, double level = 0.95,
-                                          Band band = Band::observation,
-                                          const Options& options = {}) const;
 };
 
 /// The posterior at the λ of each of the J penalties of T terms.
@@ -259,9 +259,6 @@ struct GRAMFIT_API AdditiveFit : GaussianFit {
   std::vector<Index> confounded;
 
   [[nodiscard]] Draws sample(Index n, std::uint64_t seed, const Options& options = {}) const;
-  [[nodiscard]] Interval predict_interval(const Data& x, double level = 0.95,
-                                          Band band = Band::observation,
-                                          const Options& options = {}) const;
 };
 
 }  // namespace gramfit

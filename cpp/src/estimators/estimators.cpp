@@ -41,6 +41,7 @@ LeastSquaresFit fit_least_squares(const Given& given, const Options& options) {
           fit);
     }
     count_effects_in_r2(sample, fit);
+    fit.df_bands.assign(sample.k(), fit.df_tests());
     return fit;
   });
 }

@@ -18,16 +18,12 @@ Interval around(const Matrix& centre, const Matrix& deviation, double factor) {
           detail::to_matrix(map(centre) + factor * map(deviation))};
 }
 
-Interval posterior_band(const GaussianFit& fit, const Data& x, double level, Band band,
-                        const Options& options) {
-  const double normal = critical_value(level, kInfinity);
-  Matrix deviation = fit.predict_std(x, band, options);
-  for (Index t = 0; t < deviation.cols(); ++t)
-    map(deviation).col(t) *= fit.df_bands.empty() ? normal : critical_value(level, fit.df_bands[t]);
-  return around(fit.predict(x, options), deviation, 1);
-}
-
 }  // namespace
+
+double detail::band_factor(const GaussianFit& fit, double level, Index target) {
+  return critical_value(level,
+                        target < std::ssize(fit.df_bands) ? fit.df_bands[target] : kInfinity);
+}
 
 Matrix LeastSquaresFit::pvalues(const Options& options) const {
   Matrix result = standard_error(options);
@@ -54,20 +50,12 @@ Interval detail::intercept_conf_int(const LeastSquaresFit& fit, double level,
                 critical_value(level, fit.df_tests()));
 }
 
-Interval LeastSquaresFit::predict_interval(const Data& x, double level, Band band,
-                                           const Options& options) const {
-  const double factor = critical_value(level, df_tests());
-  return around(predict(x, options), predict_std(x, band, options), factor);
-}
-
-Interval AdditiveFit::predict_interval(const Data& x, double level, Band band,
+Interval GaussianFit::predict_interval(const Data& x, double level, Band band,
                                        const Options& options) const {
-  return posterior_band(*this, x, level, band, options);
-}
-
-Interval Posterior::predict_interval(const Data& x, double level, Band band,
-                                     const Options& options) const {
-  return posterior_band(*this, x, level, band, options);
+  Matrix deviation = predict_std(x, band, options);
+  for (Index t = 0; t < deviation.cols(); ++t)
+    map(deviation).col(t) *= detail::band_factor(*this, level, t);
+  return around(predict(x, options), deviation, 1);
 }
 
 }  // namespace gramfit

@@ -79,6 +79,10 @@ def _fit(kind: str, known: Fields, fields: Fields, labels: Fields) -> Any:
         "errors": _ERRORS[fields.get("errors", 0)],
         "lags": known.get("lags", 0),
     }
+    if kind == "LeastSquaresFit":
+        clusters = fields.get("cluster_counts")
+        df = min(clusters) - 1.0 if clusters else fields["df_resid"]
+        stored["df_bands"] = [df] * len(fields["intercept"])
     context = {name: known[name] for name in result.Context._fields if name in known}
     context |= _renamed(labels, index="index", by="column")
     return result.restore(FORMAT_VERSION, stored, context)

@@ -143,7 +143,7 @@ def fit_band(
     grid = np.linspace(np.nanmin(points), np.nanmax(points), 10 * _GRID)
     curve = pick(fit, fit.predict(plane.rows(grid)), target)
     (line,) = ax.plot(grid, curve, color=color, label="fit" if label is None else label)
-    if fit._core.has_covariance():
+    if isinstance(fit, GaussianFit) and fit._core.has_covariance():
         lower, upper = (
             pick(fit, edge, target)
             for edge in fit.predict_interval(plane.rows(grid), level, noise=noise)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +9,11 @@ from matplotlib.axes import Axes
 
 from .._basis.basis import present
 from .._basis.terms import Categorical
-from .._input.arrays import Array, as_float
+from .._input.arrays import Array, as_float, as_whole
 from .._input.data import Table
 from .._input.labels import Dictionary, Level
 from .._results.effects import Term, UncertainTerm
 from .._results.fits import Fit
-from .._results.least_squares import LeastSquaresFit
 from .._warnings import listing
 from ._drawing import MOST_IN_LEGEND, legend_for, observed, pick, scatter
 
@@ -87,14 +85,8 @@ class _Painter:
             fitted = pick(fit, fit.predict(X), target)
         self._table, self._inputs = table, _inputs(fit, table)
         self._residuals = None if y is None else observed(fit, X, y, target) - fitted
-        # The intervals of least squares use Student's t.
-        if isinstance(fit, LeastSquaresFit) and fit._core.has_covariance():
-            lower, upper = (np.ravel(edge) for edge in fit.conf_int(level))
-            with np.errstate(invalid="ignore", divide="ignore"):
-                factors = (upper - lower) / np.ravel(fit.stderr) / 2
-            self._factor = float(np.fmax.reduce(factors, initial=0))
-        else:
-            self._factor = NormalDist().inv_cdf((1 + level) / 2)
+        target = as_whole(target, "target", 0, np.size(fit.intercept) - 1)
+        self._factor = fit._core.band_factor(level, target) if fit._core.has_covariance() else 0.0
 
     def _at(self, term: Term, *axes: tuple[_Input, Any]) -> tuple[Array, Array]:
         """The effect at these values of its inputs, and the half-width of its band."""
