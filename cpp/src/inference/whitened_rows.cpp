@@ -95,24 +95,29 @@ MatD WhitenedRows::leverages(Rows rows, const Block& block, const Values& values
                              Scratch& scratch) const {
   const Columns q = turned_ ? (*whiten_)(block, scratch.whitened) : values.whitened;
   MatD result(rows.count, 2);
-  if (!extended) result.col(0) = row_norms(values_of(q).topRows(rows.count)).cwiseAbs2();
-  for (Index i = 0; i < rows.count; ++i) {
-    Dd leverage = extended ? 0.0 : result(i, 0);
-    for (Index j = 0; j < q.cols && extended; ++j) {
+  const Columns roots = block.root_weights();
+  // The effect of a row's level takes the place of the intercept.
+  const auto own_effect = [&](Index i) {
+    const Dd root(roots.hi[i], extended ? roots.lo[i] : 0.0);
+    const Dd constant = functions(design_.m(), width() - 1);
+    return root * root * (absorbed_->inverse_level_weight(rows[i]) - constant * constant);
+  };
+  if (!extended) {
+    result.col(0) = row_norms(values_of(q).topRows(rows.count)).cwiseAbs2();
+    for (Index i = 0; i < rows.count && absorbed_ != nullptr; ++i) result(i, 0) += own_effect(i).hi;
+    result.col(1) = 1 - result.col(0).array();
+  }
+  for (Index i = 0; i < rows.count && extended; ++i) {
+    Dd leverage = absorbed_ != nullptr ? own_effect(i) : Dd();
+    for (Index j = 0; j < q.cols; ++j) {
       const Dd value(q.hi[j * q.stride + i], q.lo[j * q.stride + i]);
       leverage += value * value;
     }
-    // The effect of a row's level takes the place of the intercept.
-    if (absorbed_ != nullptr) {
-      const Columns roots = block.root_weights();
-      const Dd root(roots.hi[i], extended ? roots.lo[i] : 0.0);
-      const Dd constant = functions(design_.m(), width() - 1);
-      leverage += root * root * (absorbed_->inverse_level_weight(rows[i]) - constant * constant);
-    }
-    const double rest = (Dd(1.0) - leverage).hi;
-    const bool whole = rest < std::min(1e-10, 1e3 * leverage_error_);
-    result(i, 0) = whole ? 1.0 : leverage.hi;
-    result(i, 1) = whole ? 0.0 : rest;
+    result.row(i) << leverage.hi, (Dd(1.0) - leverage).hi;
+  }
+  const double none = std::min(1e-10, 1e3 * leverage_error_);
+  for (Index i = 0; i < rows.count; ++i) {
+    if (result(i, 1) < none) result.row(i) << 1, 0;
   }
   return result;
 }
