@@ -10,6 +10,7 @@ from matplotlib import pyplot
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from scipy import stats
 
 X, t = gf.halfmoon(seed=0)
 
@@ -90,7 +91,9 @@ def test_effects_draws_a_curve_points_and_a_contour():
     grid, drawn = curve.lines[0].get_data()
     assert_allclose(drawn, (reference.smooth(grid, 6)[0] - Phi.mean(axis=0)) @ weights, atol=1e-12)
     band, residuals = curve.collections
-    top = drawn + 1.959964 * fit.terms[0].effect_std(pd.DataFrame({"a": grid}))
+    top = drawn + stats.t.ppf(0.975, 300 - fit.edf) * fit.terms[0].effect_std(
+        pd.DataFrame({"a": grid})
+    )
     assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(top.max())
     expected = frame.y - fit.predict(frame) + (Phi - Phi.mean(axis=0)) @ weights
     assert_allclose(residuals.get_offsets()[:, 1], expected, atol=1e-12)

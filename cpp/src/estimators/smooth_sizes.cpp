@@ -7,8 +7,13 @@ namespace {
 
 // From here on another pass costs more than a search over twice the columns.
 constexpr Index kRowsForLargerStart = 200'000;
-// A smooth that uses this share of its columns wants more.
+// A smooth that uses this share of its columns wants more, unless what its splines cannot follow is
+// below the second share of its statistical error.
 constexpr double kNearlyAllColumns = 0.8;
+constexpr double kNegligibleBias = 0.2;
+// The error of the best cubic spline is about this times the fourth differences of its
+// coefficients.
+constexpr double kCubicError = 9.1e-4;
 // A wave that is too quick for the knots is taken for noise, but leaves the residuals of
 // neighbouring rows alike. That counts from so many standard deviations, among so many rows.
 constexpr double kClearlyAlike = 4;
@@ -38,6 +43,19 @@ MatD residuals_at(const Design& design, Rows rows, const AdditiveFit& fit, Runti
     }
   }
   return result;
+}
+
+// On very many rows any curve uses all its columns, however well they follow it.
+bool is_fine_enough(const BoundTerm& term, Index part, const AdditiveFit& fit) {
+  if (term.term->is_product() || term.stencil.size() != 4 || term.span.count < 5) return false;
+  MatD steps = map(fit.coef).middleRows(term.span.first, term.span.count);
+  for (int order = 0; order < 4; ++order)
+    steps = MatD(steps.bottomRows(steps.rows() - 1) - steps.topRows(steps.rows() - 1));
+  return std::ranges::all_of(first_indices(steps.cols()), [&](Index t) {
+    const double bias = kCubicError * safe_norm(steps.col(t)) / std::sqrt(steps.rows());
+    return bias <= kNegligibleBias * std::sqrt(fit.noise_var[t] * fit.term_edf(part, t) /
+                                               fit.covariance->total_weight);
+  });
 }
 
 bool neighbours_are_alike(const Source& input, Rows rows, const MatD& residuals) {
@@ -100,7 +118,8 @@ bool enlarge_smooths(SmoothSizes& sizes, Sample& sample, const Lams& lams, const
              static_cast<double>(2 * kRowsPerKnot * part.span.count) <= fit.count;
     };
     const double used = map(fit.term_edf).row(p).maxCoeff() / static_cast<double>(part.span.count);
-    if ((allows(kLargestSmooth, kMostSmoothColumns) && used > kNearlyAllColumns) ||
+    if ((allows(kLargestSmooth, kMostSmoothColumns) && used > kNearlyAllColumns &&
+         !is_fine_enough(part.terms[0], p, fit)) ||
         (allows(kLargestOnResiduals, kMostColumnsOnResiduals) &&
          neighbours_are_alike(design.x().select(smooth.inputs), rows, residuals))) {
       size *= 2;
