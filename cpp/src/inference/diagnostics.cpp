@@ -61,7 +61,8 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
     }
   });
   // The leverages of all the rows that were fitted, at their weights, add up to the parameters.
-  if (present >= count && !(std::abs(trace - parameters) <= (1e-6 + report.derived_error) * parameters))
+  if (present >= count &&
+      !(std::abs(trace - parameters) <= (1e-6 + report.derived_error) * parameters))
     refuse(
         "these ", present, " rows and their weights are not those of the fit, which has ", count,
         "; pass the same weights, and give rows that were dropped for their cluster a weight of 0");
