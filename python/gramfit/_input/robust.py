@@ -1,5 +1,6 @@
 """What the estimators take as ``errors`` and ``absorb``."""
 
+import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -103,6 +104,23 @@ def key_names(errors: Any) -> tuple[str, ...]:
     return tuple(key for key in keys if isinstance(key, str))
 
 
+def _in_order_of_time(keys: Any) -> Any:
+    """Text is sorted as text, which is the order of time only from the year down: 2024-03-09."""
+    dictionary = keys[2].get(0) if isinstance(keys, tuple) else None
+    if dictionary is None or dictionary.ordered:
+        return keys
+    before: list[int] = []
+    for text in sorted(level for level in dictionary.levels if isinstance(level, str) and level):
+        parts = list(map(int, re.findall(r"\d+", text)))
+        if not re.fullmatch(r"\d{4}[-+/:. \dQTWZ]*", text) or parts < before:
+            raise ValueError(
+                f"time holds {text!r:.60}, and such values do not sort in the order of time; "
+                "give numbers, dates, or a category whose levels are in order"
+            )
+        before = parts
+    return keys
+
+
 def read_inference(
     X: Any, original: Any, errors: Any, factors: list[tuple[Any, Any]], gaps: bool
 ) -> dict[str, Any]:
@@ -129,7 +147,7 @@ def read_inference(
     return {
         "errors": kind,
         "lags": lags,
-        "time": keys(getattr(errors, "time", None), "time"),
+        "time": _in_order_of_time(keys(getattr(errors, "time", None), "time")),
         "by": keys(getattr(errors, "by", None), "by"),
         "clusters": [keys(c, "clusters") for c in clusters],
         "absorb": [keys(f, "absorb") for _, f in factors],

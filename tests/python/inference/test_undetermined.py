@@ -132,6 +132,24 @@ def test_long_series_in_any_order_have_the_errors_of_the_sorted_ones(rng):
     assert_allclose(fit.stderr, gf.least_squares(x, y, errors=gf.NeweyWest(300)).stderr)
 
 
+def test_times_as_text_are_in_the_order_of_time_or_refused(rng):
+    x, y, order = rng.normal(size=40), rng.normal(size=40), rng.permutation(40)
+    days = pd.date_range("2001-12-20", periods=40, freq="13h")
+
+    def stderr(time):
+        errors = gf.NeweyWest(3, time=pd.Series(time).iloc[order].reset_index(drop=True))
+        return gf.least_squares(x[order], y[order], errors=errors).stderr
+
+    names = [f"wave {i}" for i in range(40)]
+    quarters = pd.period_range("1999Q1", periods=40, freq="Q")
+    for time in (days, days.astype(str), quarters, pd.Categorical(names, names)):
+        assert_allclose(stderr(time), gf.least_squares(x, y, errors=gf.NeweyWest(3)).stderr)
+    unpadded = [f"2001-{i}" for i in range(40)]
+    for time in (names, unpadded, days.strftime("%d/%m/%Y %H"), days.strftime("%Y %b %d %H")):
+        with pytest.raises(ValueError, match="do not sort in the order of time"):
+            stderr(time)
+
+
 def test_a_variance_that_is_not_determined_is_refused_or_nan(panel):
     with pytest.raises(ValueError, match="cannot be told from the noise"):
         gf.additive(panel.assign(g=range(160)), "y", basis=X + gf.Categorical().on("g").shrunk())
