@@ -134,7 +134,7 @@ class Sandwich {
       if (factors != nullptr && factors->singletons > 0) codes = factors->without_singletons(codes);
       fit_.cluster_counts.push_back(codes.count());
       if (codes.count() < 2)
-        refuse("the rows fitted make only ", codes.count(),
+        refuse("the rows fitted make ", codes.count() == 0 ? "no" : "only 1",
                " cluster; clustered errors need at least 2, so give finer ones, or use HC1");
     }
   }
