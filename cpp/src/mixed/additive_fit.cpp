@@ -5,6 +5,7 @@
 #include <set>
 
 #include "algebra/multiply.hpp"
+#include "algebra/pivoted_cholesky.hpp"
 #include "equations/ladder.hpp"
 #include "gram/probes.hpp"
 #include "mixed/additive_plan.hpp"
@@ -18,6 +19,18 @@ namespace {
 constexpr double kCyclesOfASearch = 100;  // For each cube of the number of axes.
 constexpr double kNoNoise = 1e-3;
 
+// Absorbed effects leave only rounding of a column that they explain. Each λ is sought on the scale
+// of its own columns, so the search would take that rounding for data.
+void clear_explained(const VecD& spread_before, Sums<Dd>& sums) {
+  for (Index j = 0; j < sums.m(); ++j) {
+    const double subtraction = kUnitRoundoff * spread_before[j] / sums.unit[j];
+    if (sums.norm(j) > kStoredRounding * std::max(sums.sensitivity[j], subtraction)) continue;
+    sums.xx.col(j).setZero();
+    sums.xx.row(j).setZero();
+    sums.xy.row(j).setZero();
+  }
+}
+
 // Axes imposes the implied dependence itself, on these sums and on those of the levels alike. So
 // all that is taken from the problem's own preparation is what it found out about them.
 Sums<Dd> with_sensitivities(const Problem& problem, Sums<Dd> sums) {
@@ -29,6 +42,8 @@ Sums<Dd> with_sensitivities(const Problem& problem, Sums<Dd> sums) {
   sums.target_spread = prepared.target_spread;
   sums.sensitivity =
       prepared.sensitivity.cwiseProduct(prepared.unit.cwiseQuotient(sums.unit).head(sums.m()));
+  if (problem.absorbed.spread.size() > 0 && sums.error < kUnitRoundoff)
+    clear_explained(problem.absorbed.spread, sums);
   return sums;
 }
 

@@ -222,3 +222,21 @@ def test_later_rows_do_not_change_a_rolling_fit(panel, window):
     assert np.isfinite(whole.coef[-1]).all()
     with pytest.raises(ValueError, match=r"from later rows.*fit\.basis"):
         gf.rolling(panel, "y", window, basis=gf.BSpline("quantile", n_knots=4).on("x"))
+
+
+@pytest.mark.parametrize("absorb", ["g", ["g", "h"]])
+@pytest.mark.parametrize("seed", range(6))
+def test_penalised_terms_that_the_effects_explain_add_nothing(seed, absorb):
+    rng = np.random.default_rng(seed)
+    g, h, x = rng.integers(0, 30, 400), rng.integers(0, 7, 400), rng.normal(size=400)
+    data = pd.DataFrame({"x": x, "g": g, "h": h, "z": rng.normal(size=30)[g]})
+    y, weights = x + np.sin(g) + rng.normal(size=400), rng.uniform(size=400) ** (seed % 2)
+    dummies = [reference.categorical(data[name]) for name in absorb]
+    root = np.sqrt(weights)
+    slope = np.linalg.lstsq(np.column_stack([x, *dummies]) * root[:, None], y * root, None)[0][0]
+    for term in (gf.Smooth(8).on("z"), gf.Categorical().on("g").shrunk()):
+        with pytest.warns(gf.RankWarning):
+            fit = gf.additive(data, y, basis=X + term, absorb=absorb, weights=weights)
+        assert fit.coef[0] == pytest.approx(slope, rel=1e-10)
+        assert_allclose(fit.coef[1:], 0, atol=1e-12)
+    assert np.isnan(fit.terms[1].variances[0])
