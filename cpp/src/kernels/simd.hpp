@@ -245,7 +245,7 @@ GRAMFIT_INLINE void add_product(Wide& sum, Wide a, Wide b) {
 void few_gram(const Strided& x, const char* y, const double* shift, const FewSums& sums);
 void sum_targets(const TargetSums& job);
 Index solve_small(const SmallShape& shape, const SmallSystems& systems, const SmallResults& results,
-                  double* scratch, Shortfall* doubts);
+                  double* scratch, Shortfall* shortfalls);
 void splines(const SplineTable& table, const Columns& x, const BandedRows& out);
 
 extern const PackKernels kPack;
