@@ -21,6 +21,10 @@ def test_a_seeded_model_keeps_the_whole_contract(seed):
     assert model_sweep.check(seed) is not None or model_sweep.model(seed).streamed == "double"
 
 
+def test_a_dense_prior_on_nanosecond_times_keeps_the_standard_errors():
+    assert model_sweep.check(2631)["stderr"] < 1e-3
+
+
 def truth_of(Phi, y, intercept=True, lam=0):
     return precise.Fit(Phi, y, np.ones(len(y)), intercept, lam, numbers(np.eye(Phi.shape[1])))
 

@@ -61,6 +61,20 @@ void diagonalise(Spectrum& spectrum, MatD penalty_root, const VecD& root_scale, 
   }
 }
 
+// A rotation that is found in double leaves the rounding of the root, times its condition number,
+// off the diagonal. The rotated root is nearly orthogonal, so a second rotation removes that.
+// Returns the second one.
+MatDd diagonalise_again(Spectrum& spectrum, const MatDd& penalty_root, Runtime& runtime) {
+  const Index count = penalty_root.cols();
+  const MatD first = spectrum.extended->rotation;
+  const MatDd penalised = first.bottomRightCorner(count, count).cast<Dd>();
+  diagonalise(spectrum, product(penalty_root, penalised, runtime).cast<double>(), {}, runtime);
+  MatD& rotation = spectrum.extended->rotation;
+  MatDd second = rotation.cast<Dd>();
+  rotation = product(first, rotation, runtime);
+  return second;
+}
+
 VecD invertible_root(const Penalty& penalty) {
   if (!penalty.is_diagonal() || (penalty.diagonal().array() == 0).any()) return {};
   return penalty.diagonal().cwiseSqrt();
@@ -119,7 +133,9 @@ std::pair<Spectrum, bool> decompose_by_whitening(const Problem& problem, const S
   diagonalise(spectrum, parts.penalty_root.cast<double>(), invertible_root(problem.penalty),
               runtime);
   if (spectrum.noise > kRoundingTolerance || !problem.coordinates.raw()) {
-    const MatDd rotated = product(directions, MatDd(extended.rotation.cast<Dd>()), runtime);
+    MatDd rotated = product(directions, MatDd(extended.rotation.cast<Dd>()), runtime);
+    if (spectrum.noise > kRoundingTolerance && !problem.penalty.is_diagonal())
+      rotated = product(rotated, diagonalise_again(spectrum, parts.penalty_root, runtime), runtime);
     spectrum.directions = rotated.cast<double>();
     spectrum.directions_low = low_parts(rotated);
   }
