@@ -87,7 +87,8 @@ double ControlGroups::free_memory() const {
       const double limit = read_number(folder / limit_file, "", kUnlimited);
       if (limit >= kNoLimitInV1) return;
       const double cache = read_number(folder / "memory.stat", prefix + "active_file", 0) +
-                           read_number(folder / "memory.stat", prefix + "inactive_file", 0);
+                           read_number(folder / "memory.stat", prefix + "inactive_file", 0) +
+                           read_number(folder / "memory.stat", "slab_reclaimable", 0);
       const double used = read_number(folder / usage_file, "", 0) - cache;
       least = std::min(least, limit - std::max(0.0, used));
     };

@@ -36,10 +36,11 @@ BOOST_FIXTURE_TEST_CASE(the_tightest_enclosing_group_binds_under_cgroup_v2, File
   write("sys/fs/cgroup/other/cpu.max", "1000 100000");
   write("sys/fs/cgroup/pod/app/memory.max", "1000");
   write("sys/fs/cgroup/pod/app/memory.current", "700");
-  write("sys/fs/cgroup/pod/app/memory.stat", "anon 400\ninactive_file 200\nactive_file 100");
+  write("sys/fs/cgroup/pod/app/memory.stat",
+        "anon 300\ninactive_file 200\nactive_file 100\nslab_reclaimable 60\nslab_unreclaimable 40");
   write("sys/fs/cgroup/pod/app/worker/memory.max", "max");
   BOOST_TEST(ControlGroups(root).processors() == 1.5);
-  BOOST_TEST(ControlGroups(root).free_memory() == 600);
+  BOOST_TEST(ControlGroups(root).free_memory() == 660);
 }
 
 BOOST_FIXTURE_TEST_CASE(a_container_sees_only_its_part_of_cgroup_v1, FileSystem) {
