@@ -50,6 +50,21 @@ def test_what_the_function_raises_stops_the_job_and_loses_nothing():
     assert moments.count == 256
 
 
+class Logger:
+    def write(self, text):
+        return len(text)
+
+    def flush(self):
+        pass
+
+
+@pytest.mark.parametrize("stream", [Logger(), None])
+def test_a_bar_survives_any_stand_in_for_stderr(stream, monkeypatch):
+    monkeypatch.setattr("sys.stderr", stream)
+    slow = gf.Custom(lambda rows: time.sleep(1.1) or rows, "slow")
+    assert gf.least_squares([1.0, 2.0, 3.0], [2.0, 4.0, 6.0], basis=slow).coef == pytest.approx(2)
+
+
 class Terminal(io.StringIO):
     def isatty(self):
         return True
