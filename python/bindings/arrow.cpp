@@ -29,7 +29,7 @@ void release(void* pointer) {
 
 // The column must hold numbers of this dtype. Each chunk is as to_view() takes it.
 py::list lend_chunks(py::handle column, const py::dtype& dtype) {
-  const py::capsule exported = column.attr("__arrow_c_stream__")();
+  const py::capsule exported = column.attr("__arrow_c_stream__")(py::none());
   auto* stream = exported.get_pointer<ArrowArrayStream>();
   py::list chunks;
   while (true) {

@@ -17,6 +17,10 @@ void bind_bases(py::module_& module) {
       .def_readonly("inputs", &detail::Leaf::inputs)
       .def_readonly("category", &detail::Leaf::category);
 
+  module.def("positions", [](py::handle x, Index column, std::vector<Level> levels) {
+    return detail::positions_among(to_data(x), column, std::move(levels));
+  });
+
   py::class_<Basis>(module, "Basis")
       .def(py::init([](py::handle description) { return detail::basis_of(to_value(description)); }))
       .def("describe", [](const Basis& self) { return from_value(detail::describe(self)); })

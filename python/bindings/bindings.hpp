@@ -17,8 +17,8 @@ namespace py = pybind11;
 
 /// A 1-D or 2-D array of numbers; or a tuple of that, its validity bits and the first of them.
 View to_view(py::handle array);
-/// That, or (names, columns, dictionaries), where each column is a list of 1-D views; or a list of
-/// the members of Sparse.
+/// That, or (names, columns, dictionaries), where the columns are one array or each a list of
+/// 1-D views; or a list of the members of Sparse.
 Data to_data(py::handle value);
 Index rows_of(const Data& data);
 

@@ -80,12 +80,16 @@ Data to_data(py::handle value) {
   }
   if (!py::isinstance<py::tuple>(value)) return to_view(value);
   const auto table = py::reinterpret_borrow<py::tuple>(value);
-  std::vector<std::vector<View>> columns;
-  for (const py::handle column : table[1]) {
-    std::vector<View>& chunks = columns.emplace_back();
-    for (const py::handle chunk : column) chunks.push_back(to_view(chunk));
+  Data data;
+  data.names = table[0].cast<std::vector<std::string>>();
+  if (py::isinstance<py::list>(table[1])) {
+    for (const py::handle column : table[1]) {
+      std::vector<View>& chunks = data.columns.emplace_back();
+      for (const py::handle chunk : column) chunks.push_back(to_view(chunk));
+    }
+  } else {
+    data.matrix = to_view(table[1]);
   }
-  Data data(std::move(columns), table[0].cast<std::vector<std::string>>());
   for (const auto [column, known] : table[2].cast<py::dict>()) {
     data.dictionaries[column.cast<Index>()] = {known.attr("levels").cast<std::vector<Level>>(),
                                                known.attr("ordered").cast<bool>()};

@@ -60,6 +60,11 @@ void bind_estimators(py::module_& module) {
       return additive(a, b, lams, settings);
     });
   });
+  module.def("outline", [](py::handle x, py::handle y, py::handle search, py::handle options) {
+    return estimate(x, y, options, [how = to_search(search)](auto& a, auto& b, auto& settings) {
+      return detail::outline(a, b, how, settings);
+    });
+  });
   module.def("gram", [](py::handle x, py::handle options) {
     const Watched watched(options);
     return released([&, inputs = to_data(x)] { return gram(inputs, watched.options); });

@@ -15,11 +15,12 @@ auto method(Result (Owner::*member)(Parameters...) const, Arguments... /*example
 }
 
 template <class Owner>
-auto by_term(Matrix (Owner::*member)(Index, const Data&, const Options&) const) {
-  return [member](const Owner& self, Index term, py::handle x, int threads) {
+auto by_term(Matrix (*function)(const Owner&, Index, const Data&, const Data*, const Options&)) {
+  return [function](const Owner& self, Index term, py::handle x, py::handle over, int threads) {
+    const auto rows = over.is_none() ? std::nullopt : std::optional(to_data(over));
     return interruptible(
         [&, data = to_data(x)](const Options& options) {
-          return (self.*member)(term, data, options);
+          return function(self, term, data, rows ? &*rows : nullptr, options);
         },
         threads);
   };
@@ -77,6 +78,7 @@ void bind_parts(py::module_& module) {
   py::class_<Predictor>(module, "Predictor")
       .def_readonly("has_intercept", &Predictor::has_intercept)
       .def_readonly("drops_missing", &Predictor::drops_missing)
+      .def_readonly("centre", &Predictor::centre)
       .def("basis", [](const Predictor& self) { return self.layout.basis; })
       .def("inputs", [](const Predictor& self) { return self.layout.inputs; })
       .def("names", [](const Predictor& self) {
@@ -102,6 +104,8 @@ void bind_fit(py::module_& module) {
       .def_readonly("rss", &Fit::rss)
       .def_readonly("n_dropped", &Fit::n_dropped)
       .def_readonly("absorbed", &Fit::absorbed)
+      .def("first_rows",
+           [](const Fit& self, Index f) { return from_value({self.absorbed.at(f).first_rows}); })
       .def_readonly("predictor", &Fit::predictor)
       .def_readonly("report", &Fit::report)
       .def("has_covariance", [](const Fit& self) { return self.covariance.has_value(); })
@@ -111,8 +115,9 @@ void bind_fit(py::module_& module) {
            [](const Fit& self) { return self.report.accurate() && self.report.dependent.empty(); })
       .def("feature_names", [](const Fit& self) { return self.feature_names(); })
       .def("terms", [](const Fit& self) { return self.terms(); })
+      .def("leaves_of", &detail::leaves_of)
       .def("baseline", &Fit::baseline)
-      .def("effect", by_term(&Fit::effect))
+      .def("effect", by_term(&detail::effect_about))
       .def("predict", &predict)
       .def("predict_with_effects", [](const Fit& self, py::handle x, py::handle options) {
         return released([&, data = to_data(x), settings = to_options(options)] {
@@ -132,7 +137,7 @@ void bind_gaussian_fit(py::module_& module) {
       .def("standard_error", method(&GaussianFit::standard_error))
       .def("intercept_standard_error", method(&GaussianFit::intercept_standard_error))
       .def("intercept_cov", method(&GaussianFit::intercept_cov))
-      .def("effect_std", by_term(&GaussianFit::effect_std))
+      .def("effect_std", by_term(&detail::effect_std_about))
       .def("predict_interval", &predict_interval)
       .def("band_factor", &detail::band_factor)
       .def("unknown_errors",

@@ -55,6 +55,7 @@ void bind_many(py::module_& module) {
     Window shape;
     read_into(window, "rows", shape.rows);
     read_into(window, "duration", shape.duration);
+    read_into(window, "calendar", shape.calendar);
     read_into(window, "time", shape.time);
     read_into(window, "by", shape.by);
     read_into(window, "min_rows", shape.min_rows);

@@ -63,6 +63,7 @@ void bind_moments(py::module_& module) {
            [](const Moments& self) {
              return kPrecisionNames[static_cast<std::size_t>(self.precision())];
            })
+      .def("outline", &Moments::outline)
       .def("count", &Moments::count)
       .def("n_dropped", &Moments::n_dropped)
       .def("total_weight", &Moments::total_weight)

@@ -146,3 +146,12 @@ expected = reference.ridge(X, Y[:, ::99], fit.lams[77])
 np.testing.assert_allclose(fit.path[77, :, ::99], expected.coef, atol=1e-10)
 np.testing.assert_allclose(fit.intercept_path[77, ::99], expected.intercept, atol=1e-10)"""
     assert int(python("-c", code)) < 200_000  # The path has over 320 MB.
+
+
+def test_the_warning_of_an_edge_is_short_for_many_targets(rng):
+    X = rng.normal(size=(50, 3))
+    Y = X[:, :1] * np.logspace(-2, 2, 200) + rng.normal(size=(50, 200))
+    with pytest.warns(
+        UserWarning, match=r"lam of \d+ of the 200 targets, 1 or 100, is at the edge"
+    ):
+        gf.ridge_cv(X, Y, [1, 10, 100], per_target=True)

@@ -114,7 +114,8 @@ def test_effects_draws_any_fit_and_needs_no_data(estimator):
     assert len(curves.collections) == (0 if estimator is gf.ridge else 3)
     assert line.get_ylabel() == "coefficient"
     (line,) = gf.plot.effects(fit, frame, terms=["b"], ax=Figure().subplots())
-    assert_allclose(line.lines[0].get_ydata(), line.lines[0].get_xdata() * fit.coef[-1])
+    x, effect = line.lines[0].get_data()
+    assert_allclose(effect, (x - frame.b.mean()) * fit.coef[-1])
     with pytest.raises(ValueError, match="choose from 'bspline"):
         gf.plot.effects(fit, terms=["c"])
 
@@ -172,3 +173,58 @@ def test_the_demos_panels_have_one_size_and_scale(monkeypatch, tmp_path):
     assert (left.get_xlim(), left.get_ylim()) == (right.get_xlim(), right.get_ylim())
     assert_allclose(left.get_position().size, right.get_position().size)
     assert left.get_aspect() == right.get_aspect() == 1
+
+
+def test_names_from_the_data_stay_text():
+    frame = shops().rename(columns={"a": "$_a_$"})
+    frame["shop"] = frame.shop.map({"x": "$5-$9", "y": "_other", "z": "z"})
+    basis = gf.Linear().on("$_a_$") * gf.Categorical().on("shop")
+    (ax,) = gf.plot.effects(gf.ridge(frame, "y", basis=basis), frame, ax=Figure().subplots())
+    path = gf.plot.coefficient_path(gf.ridge_cv(frame, "y", basis=basis), ax=Figure().subplots())
+    alone = gf.ridge(frame, "y", basis=gf.Linear().on("$_a_$"))
+    band = gf.plot.fit_band(alone, frame, "y", ax=Figure().subplots())
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["$5-$9", "_other", "z"]
+    for each in (ax, path, band):
+        each.figure.draw_without_rendering()
+        texts = [each.title, each.xaxis.label, *each.get_legend().get_texts()]
+        assert not any(text.get_parse_math() for text in texts if "$" in text.get_text())
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_a_line_or_polynomial_and_its_band_are_centred(degree, rng):
+    year = rng.uniform(2000, 2020, 400)
+    t = 0.1 * year + rng.normal(size=400)
+    fit = gf.least_squares(year, t, basis=gf.Polynomial(degree))
+    (ax,) = gf.plot.effects(fit, year, t, ax=Figure().subplots())
+    Phi = np.vander(year - 2010, degree + 1, increasing=True)[:, 1:]
+    want, last = reference.least_squares(Phi, t), Phi[year.argmax()] - Phi.mean(axis=0)
+    assert ax.lines[0].get_ydata()[-1] == pytest.approx(last @ want.coef)
+    band, points = ax.collections[0].get_paths()[0].vertices, ax.collections[1].get_offsets()
+    width = np.ptp(band[band[:, 0] == year.max(), 1])
+    assert width == pytest.approx(2 * 1.966 * np.sqrt(last @ want.cov @ last), rel=1e-3)
+    assert_allclose(points[:, 1], t - t.mean(), atol=1e-8)
+
+
+def test_surfaces_and_grids_have_a_colour_bar_and_show_only_the_data(rng):
+    frame = pd.DataFrame({"a": rng.uniform(size=4000), "y": rng.normal(size=4000)})
+    frame = frame.assign(b=frame.a + rng.uniform(0, 0.1, 4000), g=frame.a > 0.3, h=frame.a > 0.6)
+    surface = gf.Polynomial(2).on("a") * gf.Polynomial(2).on("b")
+    grid = gf.Categorical().on("g") * gf.Categorical().on("h")
+    figure = Figure()
+    fit = gf.ridge(frame, "y", basis=surface + grid)
+    left, right = gf.plot.effects(fit, frame, ax=figure.subplots(2))
+    assert len(figure.axes) == 4
+    corners = np.vstack([path.vertices for path in left.collections[0].get_paths()])
+    assert np.abs(corners[:, 1] - corners[:, 0] - 0.05).max() < 0.2
+    assert right.images[0].get_array().mask.tolist() == [[False, False], [True, False]]
+
+
+def test_rows_that_the_fit_left_out_may_have_unknown_levels():
+    frame = shops().astype({"shop": str}).assign(w=1.0)
+    frame.loc[0, ["shop", "y"]] = "rare", np.nan
+    frame.loc[1, ["shop", "w"]] = "odd", 0.0
+    basis = gf.Categorical().on("shop")
+    fit = gf.least_squares(frame, "y", basis=basis, weights="w", missing="drop")
+    for plot in (gf.plot.residuals, gf.plot.effects):
+        ax = np.ravel(plot(fit, frame, "y", ax=Figure().subplots()))[0]
+        assert len(ax.collections[-1].get_offsets()) == len(frame) - 2

@@ -52,9 +52,13 @@ struct View {
 };
 
 /// One value of a category. Numbers are matched by value, whatever their type, and true is 1.
+/// Text that spells a time with its offset from UTC is matched by its instant. Such text sorts by
+/// value, as does that of a duration ("7 days, 0:00:00") or of a number too long for the other
+/// types.
 using Level = std::variant<bool, std::int64_t, std::uint64_t, double, std::string>;
 
 /// What the codes of a category column stand for: code i for levels[i]. Any other code is missing.
+/// A level may be listed twice.
 struct Dictionary {
   std::vector<Level> levels;
   bool ordered = false;  ///< A basis learns its levels in this order. Otherwise it sorts them.

@@ -61,6 +61,10 @@ GRAMFIT_API Matrix difference_penalty(Index m, int order = 2);
 
 namespace detail {
 
+/// A fit with no more than its terms() and feature_names(), by which labelled arguments are
+/// matched.
+GRAMFIT_API Fit outline(const Data& x, const Data& y, const Search& search, const Options& options);
+
 /// ridge_cv that may leave `path` and `intercept_path` to the fit's `deferred_path`.
 GRAMFIT_API RidgeCVFit ridge_cv_deferring_path(const Data& x, const Data& y, const Search& search,
                                                const Options& options);

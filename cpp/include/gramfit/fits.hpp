@@ -62,6 +62,7 @@ struct AbsorbedFactor {
   /// Not part of the interface. Levels × factors: which set of linked levels each is in, beside
   /// each other factor. Empty if all are in set 0.
   Matrix components;
+  std::vector<Index> first_rows;  ///< Not part of the interface, and not stored: of each level.
 };
 
 struct GRAMFIT_API Fit {
@@ -223,6 +224,17 @@ namespace detail {
 
 /// A fit of the same basis that predicts with these raw coefficients.
 GRAMFIT_API Fit with_coefficients(const Fit& fit, Matrix coef, std::vector<double> intercept);
+
+/// Fit::effect and GaussianFit::effect_std. Unless `over` is null, the effect is taken from its
+/// mean over those rows.
+GRAMFIT_API Matrix effect_about(const Fit& fit, Index term, const Data& x, const Data* over,
+                                const Options& options);
+GRAMFIT_API Matrix effect_std_about(const GaussianFit& fit, Index term, const Data& x,
+                                    const Data* over, const Options& options);
+/// The terms that one of Fit::terms is a sum or product of.
+GRAMFIT_API std::vector<Leaf> leaves_of(const Fit& fit, Index term);
+/// N × 1: where each value of a column of x is among these levels, or NaN.
+GRAMFIT_API Matrix positions_among(const Data& x, Index column, std::vector<Level> levels);
 
 /// The half-width of a target's band, in standard deviations.
 GRAMFIT_API double band_factor(const GaussianFit& fit, double level, Index target);

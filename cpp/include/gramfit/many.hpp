@@ -25,12 +25,15 @@ struct Window {
   std::optional<Index> rows{};
   std::optional<double> duration{};  ///< The times in (t − duration, t], but no later row.
   std::optional<Data> time{};        ///< N × 1, which must not fall within a group.
-  std::optional<Data> by{};          ///< N × 1 keys. A window stays within its group.
+  std::optional<Data> by{};          ///< The keys. A window stays within its group.
   /// A fit with fewer is NaN. The default is `rows` if that is set, and else one for each
   /// coefficient.
   std::optional<Index> min_rows{};
   std::optional<double> halflife{};  ///< In rows: the age at which a row's weight has halved.
                                      ///< Standard errors count such rows as Moments::decay does.
+  /// In place of a duration, for a length that varies, as that of months does. N × 2: each row's
+  /// time on the local clock, and the time on that clock after which its window starts.
+  std::optional<Data> calendar{};
 };
 
 // NOLINTEND(readability-redundant-member-init)
@@ -86,7 +89,8 @@ struct GRAMFIT_API GroupedFits : ManyFits {
 GRAMFIT_API RollingFits rolling(const Data& x, const Data& y, const Window& window,
                                 const EachFit& each = {}, const Options& options = {});
 
-/// One fit for each value of `by`, which is N × 1. The rows may come in any order.
+/// One fit for each value of `by`, or each combination of its columns. The rows may come in any
+/// order.
 GRAMFIT_API GroupedFits grouped(const Data& x, const Data& y, const Data& by,
                                 const EachFit& each = {}, const Options& options = {});
 

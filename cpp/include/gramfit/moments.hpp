@@ -95,6 +95,7 @@ class GRAMFIT_API Moments {
   [[nodiscard]] std::function<void()> stage(const Data& x, const Data& y, const Options& options);
   [[nodiscard]] RidgeCVFit ridge_cv_deferring_path(const Search& search,
                                                    const Options& options) const;
+  [[nodiscard]] Fit outline() const;  // As detail::outline.
   [[nodiscard]] const detail::Layout& layout() const noexcept;
   [[nodiscard]] detail::Value state() const;
   static Moments from_state(const detail::Value& state);

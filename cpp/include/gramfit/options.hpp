@@ -39,7 +39,8 @@ GRAMFIT_API std::optional<Errors> errors_named(const std::string& name);
 // The braces keep -Wmissing-field-initializers quiet at designated initializers.
 // NOLINTBEGIN(readability-redundant-member-init)
 
-/// For an estimator on rows. Each column is N × 1, and holds numbers or has a Dictionary.
+/// For an estimator on rows. Each key has N rows, which hold numbers or have a Dictionary. The
+/// levels of a key of several columns are their combinations.
 struct Inference {
   Errors errors = Errors::classical;
   std::vector<Data> clusters{};  ///< One or two, for Errors::clustered.
@@ -114,7 +115,7 @@ struct Search {
   std::vector<double> lams{};
   Validation method = Validation::leave_one_out;
   Index folds = 5;               ///< Contiguous folds, for Validation::folds.
-  std::optional<Data> groups{};  ///< N × 1 labels, for Validation::groups.
+  std::optional<Data> groups{};  ///< Each row's key, for Validation::groups.
   bool per_target = false;
   /// For folds, groups and splits: score by the folds' mean of 1 − R², not by the mean squared
   /// error.

@@ -19,6 +19,20 @@ void require_room(std::size_t count, const Source& x, Index col) {
                  x.column_name(col));
 }
 
+// The levels whose codes are in use, each once.
+std::vector<Level> in_order(const Dictionary& dictionary, const std::vector<std::int32_t>& ranks,
+                            const std::vector<char>& used) {
+  Indices codes(ranks.size(), -1);
+  for (Index code = std::ssize(ranks) - 1; code >= 0; --code) {
+    if (used[code] != 0) codes[ranks[code]] = code;
+  }
+  std::vector<Level> levels;
+  for (const Index code : codes) {
+    if (code >= 0) levels.push_back(dictionary.levels[code]);
+  }
+  return levels;
+}
+
 }  // namespace
 
 void ColumnStatistics::for_each_block(Rows all, const std::function<bool(Rows)>& visit) const {
@@ -58,12 +72,10 @@ SeenLevels ColumnStatistics::read_codes(Index col) const {
     return count < used.size();
   });
   if (needs_gram) require_room(count, *x_, col);
-  SeenLevels seen;
-  for (std::size_t code = 0; code < used.size(); ++code) {
-    if (used[code] != 0) seen.levels.push_back(dictionary.levels[code]);
-  }
+  const std::vector<std::int32_t> ranks = ranks_of(dictionary);
+  SeenLevels seen{in_order(dictionary, ranks, used), {}};
   if (dictionary.ordered && !std::ranges::is_sorted(dictionary.levels, level_less))
-    seen.order = dictionary.levels;
+    seen.order = in_order(dictionary, ranks, std::vector<char>(used.size(), 1));
   return seen;
 }
 
@@ -85,7 +97,10 @@ SeenLevels ColumnStatistics::read_numbers(Index col) const {
   });
   if (needs_gram) require_room(numbers.size(), *x_, col);
   SeenLevels seen;
-  for (const auto& [high, low] : numbers) seen.levels.push_back(level_of(*x_, col, {high, low}));
+  for (const auto& [high, low] : numbers) {
+    require_unrounded(*x_, col, high);
+    seen.levels.push_back(level_of(*x_, col, {high, low}));
+  }
   return seen;
 }
 

@@ -20,15 +20,8 @@ using Key = std::pair<double, double>;
 class KeyReader {
  public:
   explicit KeyReader(const Source& by) : by_(by) {
-    const Dictionary* dictionary = by.dictionary(0);
-    if (dictionary == nullptr || dictionary->ordered) return;
-    Indices sorted = first_indices(std::ssize(dictionary->levels));
-    std::ranges::sort(sorted, [&](Index a, Index b) {
-      return level_less(dictionary->levels[a], dictionary->levels[b]);
-    });
-    ranks_.resize(sorted.size());
-    for (Index rank = 0; rank < std::ssize(sorted); ++rank)
-      ranks_[sorted[rank]] = static_cast<double>(rank);
+    if (const Dictionary* dictionary = by.dictionary(0)) ranks_ = ranks_of(*dictionary);
+    if (std::ranges::adjacent_find(ranks_, std::greater_equal()) == ranks_.end()) ranks_.clear();
   }
 
   /// Calls visit(row, key) for each of these rows.
@@ -48,7 +41,7 @@ class KeyReader {
 
  private:
   const Source& by_;
-  std::vector<double> ranks_;
+  std::vector<std::int32_t> ranks_;  // Empty if the codes rise with the levels.
 };
 
 // What one slab of keys is like.
@@ -61,7 +54,7 @@ struct KeySurvey {
   std::optional<Index> refused;
 };
 
-KeySurvey survey_keys(const KeyReader& keys, Rows rows, bool drops) {
+KeySurvey survey_keys(const KeyReader& keys, Rows rows, const MayLack& may_lack) {
   KeySurvey found;
   Key last(-kInfinity, 0);
   if (rows.first > 0) keys.for_each({rows.first - 1, 1}, [&](Index, Key key) { last = key; });
@@ -69,7 +62,7 @@ KeySurvey survey_keys(const KeyReader& keys, Rows rows, bool drops) {
     if (key == last && row > rows.first) return;
     if (!std::isfinite(key.first)) {
       found.sorted = false;
-      if (!found.refused && !(drops && std::isnan(key.first))) found.refused = row;
+      if (!found.refused && !(std::isnan(key.first) && may_lack(row))) found.refused = row;
       return;
     }
     found.least = std::min(found.least, key.first);
@@ -104,12 +97,13 @@ Index number_by_hashing(const KeyReader& keys, std::vector<std::int32_t>& codes,
   return std::ssize(sorted);
 }
 
-KeySurvey survey_all(const KeyReader& keys, const Source& by, bool drops, Runtime& runtime) {
+KeySurvey survey_all(const KeyReader& keys, const Source& by, const MayLack& may_lack,
+                     Runtime& runtime) {
   const Rows all{0, by.rows()};
   const Index slabs = divide_up(all.count, kKeySlab);
   std::vector<KeySurvey> surveys(slabs);
   runtime.for_each(slabs, runtime.threads_for(slabs, cells(all.count, 8)), [&](Index slab, int) {
-    surveys[slab] = survey_keys(keys, all.slice(slab * kKeySlab, kKeySlab), drops);
+    surveys[slab] = survey_keys(keys, all.slice(slab * kKeySlab, kKeySlab), may_lack);
   });
   KeySurvey total;
   for (const KeySurvey& survey : surveys) {
@@ -121,9 +115,10 @@ KeySurvey survey_all(const KeyReader& keys, const Source& by, bool drops, Runtim
     if (total.sorted)
       total.starts.insert(total.starts.end(), survey.starts.begin(), survey.starts.end());
   }
-  if (total.least > total.greatest)
-    refuse("every value of ", by.role(),
-           " is missing, so no row is left; give the rows their keys");
+  if (total.least > total.greatest) return total;
+  // Rounded times keep their order, which is all that is asked of them.
+  if (by.role() != std::string("time"))
+    require_unrounded(by, 0, -total.least > total.greatest ? total.least : total.greatest);
   return total;
 }
 
@@ -137,7 +132,7 @@ Index number_keys(const KeyReader& keys, const Source& by, const KeySurvey& surv
   codes.reserve(all.count);
   prefer_large_pages(codes.data(), all.count * sizeof(std::int32_t));
   codes.resize(all.count);
-  const double range = survey.greatest - survey.least + 1;
+  const double range = std::max(0.0, survey.greatest - survey.least + 1);
   if (!survey.whole || range > kSpareKeys + kKeysPerRow * static_cast<double>(all.count))
     return number_by_hashing(keys, codes, runtime);
   const Index slabs = divide_up(all.count, kKeySlab);
@@ -178,25 +173,28 @@ void sort_by_code(const std::vector<std::int32_t>& codes, Index count, Groups& g
 
 }  // namespace
 
-Source key_column(const Data& data, const char* role, const Data& x) {
-  Source column(data, role);
-  if (const Index rows = Source(x, "X").rows(); column.rows() != rows || column.cols() != 1) {
-    refuse("X has ", rows, " rows and ", role, " has shape (", column.rows(), ", ", column.cols(),
-           "); give one value for each row of X");
-  }
-  return column;
+MayLack lacking_rows(const Options& options) {
+  if (options.missing == Missing::drop || !options.weights)
+    return [drops = options.missing == Missing::drop](Index) { return drops; };
+  return [weights = Source(*options.weights, "weights")](Index row) {
+    return weights.at(row, 0).hi == 0;
+  };
 }
 
-std::vector<Source> key_columns(const std::vector<Data>& given, const char* role, const Data& x) {
-  std::vector<Source> sources;
-  sources.reserve(given.size());
-  for (const Data& each : given) sources.push_back(key_column(each, role, x));
-  return sources;
-}
-
-Groups::Groups(const Source& by, bool drops, Runtime& runtime) {
+std::vector<std::int32_t> key_numbers(const Source& by, Runtime& runtime) {
   const KeyReader keys(by);
-  KeySurvey survey = survey_all(keys, by, drops, runtime);
+  std::vector<std::int32_t> numbers;
+  number_keys(keys, by,
+              survey_all(keys, by, [](Index) { return true; }, runtime), numbers, runtime);
+  return numbers;
+}
+
+Groups::Groups(const Source& by, const MayLack& may_lack, Runtime& runtime) {
+  const KeyReader keys(by);
+  KeySurvey survey = survey_all(keys, by, may_lack, runtime);
+  if (survey.least > survey.greatest)
+    refuse("every value of ", by.role(),
+           " is missing, so no row is left; give the rows their keys");
   if (survey.sorted) {
     starts = std::move(survey.starts);
     starts.push_back(by.rows());
@@ -209,7 +207,8 @@ Groups::Groups(const Source& by, bool drops, Runtime& runtime) {
 
 Codes::Codes(const Source& by, const std::optional<Source>& weights, Runtime& runtime) {
   const KeyReader keys(by);
-  Indices firsts(number_keys(keys, by, survey_all(keys, by, true, runtime), of_row, runtime), -1);
+  const KeySurvey survey = survey_all(keys, by, [](Index) { return true; }, runtime);
+  Indices firsts(number_keys(keys, by, survey, of_row, runtime), -1);
   std::array<double, blocking::kRows> own{};
   own.fill(1);
   for (Index first = 0; first < by.rows(); first += blocking::kRows) {
@@ -253,7 +252,7 @@ void KnownKeys::find(Rows rows, Index* places, const std::function<bool(Index)>&
     const Dd key = by_.at(rows[i], 0);
     if (drops_ && std::isnan(key.hi)) continue;
     by_.require_finite(rows[i]);
-    refuse(by_.role(), " has the key ", level_text(level_of(by_, 0, key)), " at row ", rows[i],
+    refuse(by_.role(), " has the key ", level_quoted(level_of(by_, 0, key)), " at row ", rows[i],
            ", which was not fitted; leave out such rows");
   }
 }

@@ -1,14 +1,20 @@
 // The rows of each value of a key, in the order of the levels.
 #pragma once
 
+#include <gramfit/options.hpp>
+
 #include "data/levels.hpp"
 #include "runtime/runtime.hpp"
 
 namespace gramfit::detail {
 
-/// Throws unless it is one column with a value for each row of X.
-Source key_column(const Data& data, const char* role, const Data& x);
-std::vector<Source> key_columns(const std::vector<Data>& given, const char* role, const Data& x);
+/// Whether a row's key may be missing.
+using MayLack = std::function<bool(Index)>;
+/// That of any row, if rows with gaps are dropped, and otherwise that of a row of weight 0.
+MayLack lacking_rows(const Options& options);
+
+/// For each row a number that rises with its key, or −1 if that is missing.
+std::vector<std::int32_t> key_numbers(const Source& by, Runtime& runtime);
 
 /// The keys of the rows that take part in a fit, numbered in the order of the levels.
 struct Codes {
@@ -43,8 +49,8 @@ class KnownKeys {
 struct Groups {
   /// All rows as one group.
   explicit Groups(Index rows) : starts{0, rows} {}
-  /// A row whose key is missing is refused, or if `drops`, has no position.
-  Groups(const Source& by, bool drops, Runtime& runtime);
+  /// A row whose key is missing is refused, or where it may be, has no position.
+  Groups(const Source& by, const MayLack& may_lack, Runtime& runtime);
 
   [[nodiscard]] Index count() const { return std::ssize(starts) - 1; }
   [[nodiscard]] Index positions() const { return starts.back(); }

@@ -9,48 +9,16 @@ namespace gramfit::detail {
 namespace {
 
 constexpr double kLargestExactInteger = 0x1p53;
+constexpr double kLongestId = 1e40;  // Beyond 128 bits. A larger key is a measurement.
 constexpr double kTableEntriesPerLevel = 16;
 constexpr double kSpareTableEntries = 4096;
 
 std::pair<double, double> number_of(const Level& level) {
-  const Dd value = std::visit(
-      []<class T>(const T& held) -> Dd {
-        if constexpr (std::is_same_v<T, std::string>) {
-          return kInfinity;
-        } else if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {
-          const T low = held & 0xFFFFFFFF;
-          return Dd::normalised(static_cast<double>(held - low), static_cast<double>(low));
-        } else {
-          return static_cast<double>(held);
-        }
-      },
-      level);
-  return {value.hi + 0.0, value.lo + 0.0};  // −0 becomes 0.
-}
-
-std::string quoted(const Level& level) {
-  return std::holds_alternative<std::string>(level) ? join("'", level_text(level), "'")
-                                                    : level_text(level);
+  const LevelValue value(level);
+  return {value.hi, value.lo};
 }
 
 }  // namespace
-
-bool level_less(const Level& a, const Level& b) {
-  const auto* left = std::get_if<std::string>(&a);
-  const auto* right = std::get_if<std::string>(&b);
-  return left != nullptr && right != nullptr ? *left < *right : number_of(a) < number_of(b);
-}
-
-std::string level_text(const Level& level) {
-  if (const auto* flag = std::get_if<bool>(&level)) return *flag ? "True" : "False";
-  return std::visit([](const auto& held) { return text(held); }, level);
-}
-
-std::string level_key(const Level& level) {
-  if (std::holds_alternative<std::string>(level)) return quoted(level);
-  const auto [hi, lo] = number_of(level);
-  return join(hi, "+", lo);
-}
 
 Level level_of(const Source& source, Index col, Dd value) {
   if (const Dictionary* dictionary = source.dictionary(col))
@@ -67,6 +35,14 @@ Level level_of(const Source& source, Index col, Dd value) {
   return 2 * static_cast<std::uint64_t>(half) + static_cast<std::uint64_t>(rest);
 }
 
+void require_unrounded(const Source& source, Index col, double key) {
+  if (std::abs(key) < source.whole_numbers_below(col) || std::abs(key) >= kLongestId) return;
+  refuse(
+      "column ", source.column_name(col), " of ", source.role(), " has the key ", key,
+      " as a floating-point number, in which such long ids are rounded and merge; read the column "
+      "as integers or text");
+}
+
 bool load_exactly(const Source& source, Rows rows, Index col, double* hi, double* lo) {
   source.load(rows, col, nullptr, {hi, nullptr, 0, rows.count, 1});
   const bool large = source.has_low_parts() && source.is_integer(col) &&
@@ -80,8 +56,9 @@ Levels::Levels(std::vector<Level> list) : list_(std::move(list)) {
   bool whole = true;
   least_ = kInfinity;
   for (const Level& level : list_) {
-    if (std::holds_alternative<std::string>(level)) continue;
-    const double number = number_of(level).first;
+    if (is_text(level)) continue;
+    const auto [number, low] = number_of(level);
+    has_long_integers_ = has_long_integers_ || low != 0;
     if (!std::isfinite(number)) refuse("levels has ", number, "; a level must be finite");
     whole = whole && number == std::floor(number) && std::abs(number) < kLargestExactInteger / 2;
     least_ = std::min(least_, number);
@@ -92,13 +69,15 @@ Levels::Levels(std::vector<Level> list) : list_(std::move(list)) {
     table_.assign(static_cast<Index>(greatest - least_) + 1, kUnseen);
   for (std::int32_t i = 0; i < size(); ++i) {
     const auto* words = std::get_if<std::string>(&list_[i]);
-    const auto number = number_of(list_[i]);
+    const LevelValue value(list_[i]);
+    const std::pair number(value.hi, value.lo);
+    if (value.kind == LevelValue::Kind::instant) instants_.emplace(number, i);
     const bool fresh =
         words != nullptr ? texts_.emplace(*words, i).second
         : table_.empty()
             ? numbers_.emplace(number, i).second
             : std::exchange(table_[static_cast<Index>(number.first - least_)], i) == kUnseen;
-    if (!fresh) refuse("levels has ", quoted(list_[i]), " twice; give each level once");
+    if (!fresh) refuse("levels has ", level_quoted(list_[i]), " twice; give each level once");
   }
 }
 
@@ -116,7 +95,11 @@ std::int32_t Levels::find(Dd number) const {
 std::int32_t Levels::find(const Level& level) const {
   if (const auto* words = std::get_if<std::string>(&level)) {
     const auto found = texts_.find(*words);
-    return found != texts_.end() ? found->second : kUnseen;
+    if (found != texts_.end()) return found->second;
+    const LevelValue value(level);
+    const auto same = instants_.find({value.hi, value.lo});
+    return value.kind == LevelValue::Kind::instant && same != instants_.end() ? same->second
+                                                                              : kUnseen;
   }
   const auto [hi, lo] = number_of(level);
   return find(Dd(hi, lo));
@@ -125,8 +108,20 @@ std::int32_t Levels::find(const Level& level) const {
 LevelReader::LevelReader(const Source& source, Index col, Coding coding)
     : column_(source.select({col})), coding_(coding) {
   if (const Dictionary* dictionary = column_.dictionary(0)) {
+    require_one_kind(coding.levels->list(), dictionary->levels, place());
     for (const Level& level : dictionary->levels) by_code_.push_back(coding.levels->find(level));
   }
+}
+
+std::string LevelReader::place() const {
+  return join("column ", column_.column_name(0), " of ", column_.role());
+}
+
+void LevelReader::require_comparable(Dd number) const {
+  const Levels& levels = *coding_.levels;
+  if (levels.has_long_integers_) require_unrounded(column_, 0, number.hi);
+  if (levels.numbers_.empty() && levels.table_.empty())
+    require_one_kind(levels.list(), {level_of(column_, 0, number)}, place());
 }
 
 void LevelReader::load(Rows rows, double unseen, double* out) const {
@@ -145,6 +140,7 @@ void LevelReader::load(Rows rows, double unseen, double* out) const {
       out[i] = kNaN;
       continue;
     }
+    if (!listed) require_comparable({out[i], large ? lo[i] : 0.0});
     const std::int32_t found = listed ? table[at] : levels.find(Dd(out[i], large ? lo[i] : 0.0));
     out[i] = found >= 0 ? found : unseen;
   }
@@ -162,7 +158,7 @@ void LevelReader::require_seen(Rows rows) const {
     load(part, Levels::kUnseen, positions.data());
     for (Index i = 0; i < part.count; ++i) {
       if (positions[i] != Levels::kUnseen) continue;
-      refuse("X has the unseen level ", quoted(level_of(column_, 0, column_.at(part[i], 0))),
+      refuse("X has the unseen level ", level_quoted(level_of(column_, 0, column_.at(part[i], 0))),
              " at row ", part[i], ", column ", column_.column_name(0),
              "; add it to the levels, or give it no effect with Categorical(unseen=\"zero\")");
     }

@@ -3,18 +3,16 @@
 
 #include <unordered_map>
 
+#include "data/level_values.hpp"
 #include "data/source.hpp"
 
 namespace gramfit::detail {
 
-/// Numbers rise, and come before text.
-bool level_less(const Level& a, const Level& b);
-/// As in the name of a feature.
-std::string level_text(const Level& level);
-/// The same for levels that are equal, and only for those.
-std::string level_key(const Level& level);
 /// A value of the column, as a level.
 Level level_of(const Source& source, Index col, Dd value);
+
+/// Throws if a key is a floating-point number so large that it may stand for several integers.
+void require_unrounded(const Source& source, Index col, double key);
 
 /// One column, with low parts only if a value needs them. Returns whether `lo` was written.
 bool load_exactly(const Source& source, Rows rows, Index col, double* hi, double* lo);
@@ -44,6 +42,8 @@ class Levels {
   std::vector<Level> list_;
   std::unordered_map<std::string, std::int32_t> texts_;
   std::unordered_map<std::pair<double, double>, std::int32_t, NumberHash> numbers_;
+  std::unordered_map<std::pair<double, double>, std::int32_t, NumberHash> instants_;
+  bool has_long_integers_ = false;  // Some level is an integer that no double holds.
   // Whole numbers that lie close together need no hashing: entry i is for least_ + i.
   std::vector<std::int32_t> table_;
   double least_ = 0;
@@ -68,6 +68,9 @@ class LevelReader {
 
  private:
   void load(Rows rows, double unseen, double* out) const;
+  [[nodiscard]] std::string place() const;
+  /// Throws unless a number could be told to be one of the levels.
+  void require_comparable(Dd number) const;
 
   Source column_;
   Coding coding_;

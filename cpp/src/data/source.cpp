@@ -159,6 +159,10 @@ Source::Source(const Data& data, const char* role)
   }
 }
 
+Source::Source(std::shared_ptr<const Data> owned, const char* role) : Source(*owned, role) {
+  owned_ = std::move(owned);
+}
+
 Source Source::select(const Indices& chosen) const {
   Source part = *this;
   part.selected_ = chosen;
@@ -204,6 +208,22 @@ bool Source::is_integer(Index col) const {
   const auto whole = [](const View& view) { return view.type >= Type::boolean; };
   return table_ != nullptr ? std::ranges::all_of(table_->columns[original(col)], whole)
                            : whole(matrix_);
+}
+
+double Source::whole_numbers_below(Index col) const {
+  const auto limit = [](const View& view) {
+    switch (view.type) {
+      case Type::float64: return 0x1p53;
+      case Type::float32: return 0x1p24;
+      case Type::float16: return 0x1p11;
+      case Type::long_double: return std::ldexp(1.0, std::numeric_limits<long double>::digits);
+      default: return kInfinity;
+    }
+  };
+  if (table_ == nullptr) return limit(matrix_);
+  double least = kInfinity;
+  for (const View& chunk : table_->columns[original(col)]) least = std::min(least, limit(chunk));
+  return least;
 }
 
 bool Source::is_boolean(Index col) const {

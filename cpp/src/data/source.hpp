@@ -33,6 +33,7 @@ class Source {
  public:
   /// Checks the shapes. `data` must outlive this object; `role` names it in errors.
   Source(const Data& data, const char* role);
+  Source(std::shared_ptr<const Data> owned, const char* role);
   Source(const View& matrix, const char* role);
   Source(const MatDd& values, const char* role);
 
@@ -48,6 +49,8 @@ class Source {
 
   [[nodiscard]] bool is_integer(Index col) const;
   [[nodiscard]] bool is_boolean(Index col) const;
+  /// The size from which the column's type skips some integers. Infinite for integer types.
+  [[nodiscard]] double whole_numbers_below(Index col) const;
   /// Null unless the column holds codes.
   [[nodiscard]] const Dictionary* dictionary(Index col) const;
   /// Throws if a column holds codes.
@@ -91,6 +94,7 @@ class Source {
   View matrix_;             // For a table only its shape, and for sparse data its type too.
   Indices selected_;        // Where the columns lie in the caller's data, if this is a selection.
   bool scattered_ = false;  // The selection is not one strided matrix.
+  std::shared_ptr<const Data> owned_;
   const Data* table_ = nullptr;
   const std::vector<std::string>* names_ = nullptr;
   std::shared_ptr<const std::vector<Indices>> chunk_ends_;
@@ -103,5 +107,7 @@ class Source {
   bool has_low_parts_ = false;
   bool paired_ = false;
 };
+
+inline Index rows_in(const Data& x) { return x.sparse ? x.sparse->rows : Source(x, "X").rows(); }
 
 }  // namespace gramfit::detail

@@ -10,7 +10,7 @@ namespace {
 // Reads the times of rising positions, a block at a time.
 class TimeCursor {
  public:
-  TimeCursor(const Source& time, const Groups& groups) : time_(time), groups_(groups) {}
+  TimeCursor(Source time, const Groups& groups) : time_(std::move(time)), groups_(groups) {}
 
   Dd at(Index position, Index group_end) {
     if (position >= held_.first + held_.count) {
@@ -21,7 +21,7 @@ class TimeCursor {
   }
 
  private:
-  const Source& time_;
+  Source time_;
   const Groups& groups_;
   Rows held_;
   bool large_ = false;
@@ -33,9 +33,9 @@ bool is_before(Dd a, Dd b) { return std::pair(a.hi, a.lo) < std::pair(b.hi, b.lo
 
 }  // namespace
 
-Timeline::Timeline(const Groups& groups, Index rows, const Source* time,
-                   std::optional<double> duration, bool drops, Runtime& runtime)
-    : most_rows(rows) {
+Timeline::Timeline(const Groups& groups, const Window& window, const Source* time,
+                   const MayLack& may_lack, Runtime& runtime)
+    : most_rows(std::min(groups.positions(), window.rows.value_or(groups.positions()))) {
   if (time == nullptr && groups.count() == 1 && groups.order.empty()) return;
   previous.assign(groups.order.empty() ? groups.positions() : std::ranges::max(groups.order) + 1,
                   -1);
@@ -46,10 +46,16 @@ Timeline::Timeline(const Groups& groups, Index rows, const Source* time,
     }
     return;
   }
-  if (duration) starts.resize(groups.positions());
+  const bool timed = window.duration || window.calendar;
+  if (timed) starts.resize(groups.positions());
   const bool whole = time->is_integer(0);
+  const Source calendar = window.calendar ? Source(*window.calendar, "calendar") : *time;
+  if (window.calendar && (calendar.rows() != time->rows() || calendar.cols() != 2))
+    refuse("calendar has shape (", calendar.rows(), ", ", calendar.cols(),
+           "); give two times for each of the ", time->rows(), " rows");
   TimeCursor ahead(*time, groups);
-  TimeCursor behind(*time, groups);
+  TimeCursor behind(window.calendar ? calendar.select({0}) : *time, groups);
+  TimeCursor edges(window.calendar ? calendar.select({1}) : *time, groups);
   Index first_bad = time->rows();
   for (Index g = 0; g < groups.count(); ++g) {
     const Index end = groups.starts[g + 1];
@@ -59,17 +65,22 @@ Timeline::Timeline(const Groups& groups, Index rows, const Source* time,
     for (Index i = start; i < end; ++i) {
       if (i % (64 * blocking::kRows) == 0) runtime.poll();
       const Dd read = ahead.at(i, end);
-      if (std::isnan(read.hi) ? !drops : !std::isfinite(read.hi) || is_before(read, now))
+      if (std::isnan(read.hi) ? !may_lack(groups.row(i))
+                              : !std::isfinite(read.hi) || is_before(read, now))
         first_bad = std::min(first_bad, groups.row(i));
       if (is_before(now, read)) {
         earlier = i > groups.starts[g] ? groups.row(i - 1) : -1;
         now = read;
       }
       previous[groups.row(i)] = earlier;
-      if (!duration) continue;
-      // Floats are compared as their user would compare them, with the difference rounded.
-      const Dd edge = whole ? now - *duration : Dd(now.hi - *duration);
-      while (start < i && !is_before(edge, behind.at(start, end))) ++start;
+      if (!timed) continue;
+      if (!std::isnan(read.hi)) {
+        // Floats are compared as their user would compare them, with the difference rounded.
+        const Dd edge = !window.duration ? edges.at(i, end)
+                        : whole          ? now - *window.duration
+                                         : Dd(now.hi - *window.duration);
+        while (start < i && !is_before(edge, behind.at(start, end))) ++start;
+      }
       starts[i] = start;
     }
   }

@@ -1,15 +1,17 @@
 // Where each row's window starts, and which row came a step before it.
 #pragma once
 
+#include <gramfit/many.hpp>
+
 #include "data/groups.hpp"
 
 namespace gramfit::detail {
 
 struct Timeline {
-  /// Windows of up to `rows` rows, or of a duration. `time` may be null. Throws if it is out of
-  /// order within a group. If `drops`, a row whose time is missing takes that of the row before.
-  Timeline(const Groups& groups, Index rows, const Source* time, std::optional<double> duration,
-           bool drops, Runtime& runtime);
+  /// `time` may be null. Throws if it is out of order within a group. A row whose time may be
+  /// missing, and is, takes that of the row before.
+  Timeline(const Groups& groups, const Window& window, const Source* time, const MayLack& may_lack,
+           Runtime& runtime);
 
   /// The first position of the window that ends at this one, in a group that starts at `first`.
   [[nodiscard]] Index start(Index position, Index first) const {

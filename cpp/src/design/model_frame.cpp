@@ -74,7 +74,11 @@ void ModelFrame::drop_gaps(const Watch& watch, Runtime& runtime) {
 }
 
 void ModelFrame::require_rows() const {
-  if (x_.rows() == 0 || x_.cols() == 0) {
+  if (x_.rows() > 0 && x_.cols() == 0) {
+    refuse("X is empty, with ", x_.rows(),
+           " rows and no column; give it one, and for the mean alone a constant basis too");
+  }
+  if (x_.rows() == 0) {
     refuse("X is empty, with shape (", x_.rows(), ", ", x_.cols(),
            "); give at least one row and one column");
   }

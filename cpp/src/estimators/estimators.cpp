@@ -77,6 +77,10 @@ LassoFit fit_lasso(const Given& given, std::span<const double> lam, double l1_ra
   });
 }
 
+const Data* folds_of(const Search& search) {
+  return search.method == Validation::groups && search.groups ? &*search.groups : nullptr;
+}
+
 // Presents the solution at the chosen λ, with the members that both cross-validated fits have.
 template <class Result>
 Result validated_fit(Solution& solution, Validated& table) {
@@ -95,7 +99,7 @@ RidgeCVFit fit_ridge_cv(const Given& given, Search search, const Options& option
     refuse("Search::relative is for lasso_cv; give ridge_cv the lams themselves");
   if (given.moments != nullptr && search.method == Validation::leave_one_out)
     search.method = Validation::generalized;
-  Model model(kRidgeCV | choices_of(search), given, options);
+  Model model(kRidgeCV | choices_of(search), given, options, folds_of(search));
   const Penalty penalty = in_data_units(model.sample(), model.penalty());
   return model.fit([&] {
     Validated table;
@@ -112,7 +116,7 @@ LassoCVFit fit_lasso_cv(const Given& given, Search search, double l1_ratio,
   if (search.by_r2) refuse("Search::by_r2 is for ridge_cv; lasso_cv scores by the squared error");
   if (search.method == Validation::leave_one_out && search.folds > 0)
     search.method = Validation::folds;  // The default Search stands for its folds.
-  Model model(kLassoCV | choices_of(search), given, options);
+  Model model(kLassoCV | choices_of(search), given, options, folds_of(search));
   const Penalty penalty = elastic_net(model, l1_ratio);
   return model.fit([&] {
     Validated table;
@@ -177,7 +181,17 @@ AdditiveFit fit_additive(const Given& given, const Lams& lams, const Options& op
   });
 }
 
+Fit outline_of(const Given& given, const Options& options, const Data* folds) {
+  Fit fit;
+  fit.predictor.layout = Model(kNoChoice, given, options, folds).sample().features().layout();
+  return fit;
+}
+
 }  // namespace
+
+Fit outline(const Data& x, const Data& y, const Search& search, const Options& options) {
+  return outline_of({x, y}, options, folds_of(search));
+}
 
 RidgeCVFit ridge_cv_deferring_path(const Data& x, const Data& y, const Search& search,
                                    const Options& options) {
@@ -216,6 +230,8 @@ LeastSquaresFit least_squares(const Data& x, const Data& y, const Options& optio
 LeastSquaresFit Moments::least_squares(const Options& options) const {
   return fit_least_squares(*impl_, options);
 }
+
+Fit Moments::outline() const { return outline_of(*impl_, {}, nullptr); }
 
 RidgeFit ridge(const Data& x, const Data& y, std::span<const double> lam, const Options& options) {
   return fit_ridge({x, y}, lam, options);

@@ -1,4 +1,5 @@
 // One fit for each group of rows.
+#include "data/keys.hpp"
 #include "estimators/many_call.hpp"
 #include "runtime/refuse.hpp"
 
@@ -76,9 +77,9 @@ GroupedFits grouped(const Data& x, const Data& y, const Data& by, const EachFit&
   using namespace detail;
   Runtime runtime(options.threads, &options.cancel, &options.progress);
   GroupedFits fits;
-  const Source keys = key_column(by, "by", x);
+  const Source keys = key_column(by, "by", rows_in(x), runtime);
   ManyCall call(kGrouped, x, y, {keys}, each, options, runtime, fits);
-  const Groups groups(keys, fits.predictor.drops_missing, runtime);
+  const Groups groups(keys, lacking_rows(options), runtime);
   fits.keys.reserve(groups.count());
   fits.first_rows.reserve(groups.count());
   Indices cuts{0};  // The first group of each task.

@@ -1,5 +1,6 @@
 #include "estimators/model.hpp"
 
+#include "data/keys.hpp"
 #include "estimators/smooth_sizes.hpp"
 #include "gram/tolerances.hpp"
 
@@ -20,7 +21,7 @@ void check_errors(const Inference& inference) {
 
 }  // namespace
 
-Model::Model(Choices choices, const Given& given, const Options& options)
+Model::Model(Choices choices, const Given& given, const Options& options, const Data* folds)
     : options_(options),
       moments_(given.moments),
       runtime_(options.threads, &options.cancel,
@@ -30,21 +31,25 @@ Model::Model(Choices choices, const Given& given, const Options& options)
   if (moments_ != nullptr) {
     read_sums(*moments_);
   } else {
-    read_rows(*given.x, *given.y);
+    read_rows(*given.x, *given.y, folds);
   }
   if (const Features& features = sample().features(); features.penalties() > 0)
     require_allowed(choices | kOwnPenalty, features.penalised_term());
 }
 
-void Model::read_rows(const Data& x, const Data& y) {
-  absorbed_ = key_columns(options_.inference.absorb, "absorb", x);
+void Model::read_rows(const Data& x, const Data& y, const Data* folds) {
+  absorbed_ = key_columns(options_.inference.absorb, "absorb", rows_in(x), runtime_);
   const Inference& inference = options_.inference;
-  keys_.clusters = key_columns(inference.clusters, "the clusters", x);
+  keys_.clusters = key_columns(inference.clusters, "the clusters", rows_in(x), runtime_);
   Watch watch{std::nullopt, absorbed_};
   watch.keys.insert(watch.keys.end(), keys_.clusters.begin(), keys_.clusters.end());
   if (inference.time)
-    watch.keys.push_back(keys_.time.emplace(key_column(*inference.time, "time", x)));
-  if (inference.by) watch.keys.push_back(keys_.by.emplace(key_column(*inference.by, "by", x)));
+    watch.keys.push_back(
+        keys_.time.emplace(key_column(*inference.time, "time", rows_in(x), runtime_)));
+  if (inference.by)
+    watch.keys.push_back(keys_.by.emplace(key_column(*inference.by, "by", rows_in(x), runtime_)));
+  if (folds != nullptr && options_.missing == Missing::drop)
+    watch.keys.push_back(key_column(*folds, "cv", rows_in(x), runtime_));
   frame_.emplace(x, &y, options_.basis, options_, runtime_, watch).require_rows();
   sizes_.usual = usual_smooth_size(frame_->basis(), frame_->x().rows());
   if (robust() || !absorbed_.empty())

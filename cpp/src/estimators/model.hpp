@@ -23,7 +23,8 @@ struct Given {
 class Model {
  public:
   /// Checks the arguments, which must outlive this object. `choices` are the estimator's own.
-  Model(Choices choices, const Given& given, const Options& options);
+  /// `folds` are the keys that cross-validation will read, whose gaps drop rows too.
+  Model(Choices choices, const Given& given, const Options& options, const Data* folds = nullptr);
 
   /// Calls the recipe, which returns a fit of sample(). It is called again, in double-double, if
   /// the absorbed effects or the robust errors turn out to need that.
@@ -52,7 +53,7 @@ class Model {
   }
 
  private:
-  void read_rows(const Data& x, const Data& y);
+  void read_rows(const Data& x, const Data& y, const Data* folds);
   void draw_sample(Precision precision);
   void read_sums(const Moments::Impl& moments);
   bool add_effects(Fit& fit);

@@ -8,6 +8,7 @@
 // head) and after it (the tail) are summed about the core's mean, a vector of windows at a time.
 #include <algorithm>
 
+#include "data/keys.hpp"
 #include "data/timeline.hpp"
 #include "estimators/many_call.hpp"
 #include "runtime/refuse.hpp"
@@ -265,7 +266,8 @@ void check_window(const Window& window) {
     refuse("window is ", *window.rows, "; it must be at least 1 row");
   if (window.duration && !(*window.duration > 0 && *window.duration < kInfinity))
     refuse("window is ", *window.duration, "; a duration must be positive and finite");
-  if (window.duration && (window.rows || !window.time))
+  if ((window.duration || window.calendar) &&
+      (window.rows || !window.time || (window.duration && window.calendar)))
     refuse(
         "a window that is a duration needs a time, and no number of rows; give one kind of length");
   if (window.halflife && !(*window.halflife > 0))
@@ -291,8 +293,9 @@ RollingFits rolling(const Data& x, const Data& y, const Window& window, const Ea
         " from later rows; fit the first rows with least_squares, and give rolling that fit.basis");
   });
   std::vector<Source> keys;
-  if (window.by) keys.push_back(key_column(*window.by, "by", x));
-  if (window.time) keys.emplace_back(key_column(*window.time, "time", x)).require_numbers();
+  if (window.by) keys.push_back(key_column(*window.by, "by", rows_in(x), runtime));
+  if (window.time)
+    keys.emplace_back(key_column(*window.time, "time", rows_in(x), runtime)).require_numbers();
   RollingFits fits;
   ManyCall call(kRolling, x, y, keys, each, options, runtime, fits);
   const Index parameters = call.parameters();
@@ -301,11 +304,9 @@ RollingFits rolling(const Data& x, const Data& y, const Window& window, const Ea
            " coefficients, so no fit is determined; widen it, or give lam > 0");
   }
   const Index rows = Source(x, "X").rows();
-  const Groups groups =
-      window.by ? Groups(keys[0], fits.predictor.drops_missing, runtime) : Groups(rows);
-  Timeline timeline(groups, std::min(rows, window.rows.value_or(rows)),
-                    window.time ? &keys.back() : nullptr, window.duration,
-                    fits.predictor.drops_missing, runtime);
+  const MayLack may_lack = lacking_rows(options);
+  const Groups groups = window.by ? Groups(keys[0], may_lack, runtime) : Groups(rows);
+  Timeline timeline(groups, window, window.time ? &keys.back() : nullptr, may_lack, runtime);
   const Windows windows{groups, timeline, window.halflife};
   const Indices cuts = cut_into_tasks(windows);
   const std::optional<Index> fewest = window.min_rows ? window.min_rows : window.rows;

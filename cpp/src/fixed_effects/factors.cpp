@@ -189,6 +189,7 @@ std::vector<AbsorbedFactor> Factors::complete(std::vector<AbsorbedFactor> solved
       all[f].effects = Matrix(given_[f]->count(), targets);
     }
     all[f].components = components_[f];
+    all[f].first_rows = given_[f]->first_rows;
     all[f].levels.reserve(given_[f]->count());
     for (const Index row : given_[f]->first_rows)
       all[f].levels.push_back(level_of(keys_[f], 0, keys_[f].at(row, 0)));

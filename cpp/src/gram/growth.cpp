@@ -1,6 +1,7 @@
 #include "gram/growth.hpp"
 
 #include "basis/placement.hpp"
+#include "runtime/refuse.hpp"
 
 namespace gramfit::detail {
 
@@ -18,8 +19,12 @@ SumsAbout regrown(const SumsAbout& sums, const Basis& basis) {
   return {std::move(features), std::move(moved)};
 }
 
-LevelsByColumn merged(LevelsByColumn a, const LevelsByColumn& b) {
-  for (const auto& [column, seen] : b) a[column] = merged(a[column], seen);
+LevelsByColumn merged(LevelsByColumn a, const LevelsByColumn& b, const Names& names) {
+  for (const auto& [column, seen] : b) {
+    require_one_kind(a[column].levels, seen.levels,
+                     join("column ", names.empty() ? text(column) : join("'", names[column], "'")));
+    a[column] = merged(a[column], seen);
+  }
   return a;
 }
 

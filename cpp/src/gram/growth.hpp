@@ -14,6 +14,7 @@ Basis with_levels(const Basis& basis, const Layout& layout, const LevelsByColumn
 /// The same sums for that basis. A level that is new to them has zeros.
 SumsAbout regrown(const SumsAbout& sums, const Basis& basis);
 
-LevelsByColumn merged(LevelsByColumn a, const LevelsByColumn& b);
+/// Throws if a column turns from numbers to text, or back. `names` may be empty.
+LevelsByColumn merged(LevelsByColumn a, const LevelsByColumn& b, const Names& names);
 
 }  // namespace gramfit::detail

@@ -135,7 +135,7 @@ std::optional<Moments::Impl::Chunk> Moments::Impl::sum_chunk(const Data& x, cons
 
 void Moments::Impl::add(Chunk chunk) {
   const DefaultRounding rounding;
-  LevelsByColumn both = merged(seen, chunk.seen);
+  LevelsByColumn both = merged(seen, chunk.seen, layout ? names_of(*layout) : Names());
   chunk.outside.resize(std::max(outside.size(), chunk.outside.size()));
   for (std::size_t i = 0; i < outside.size(); ++i) chunk.outside[i] += outside[i];
   if (!layout) {

@@ -1,5 +1,6 @@
 // How far each row of a least-squares fit stands out.
 #include "basis/placement.hpp"
+#include "data/keys.hpp"
 #include "design/model_frame.hpp"
 #include "inference/whitened_rows.hpp"
 
@@ -14,10 +15,11 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
     refuse("diagnostics need leverages, which are not known with ", absorbed.size(),
            " absorbed factors; absorb one, and put the others in the basis");
   Runtime runtime = runtime_for(*this, options);
-  const std::vector<Source> factors = absorbed_keys(*this, options.inference.absorb, x);
+  const std::vector<Source> factors = absorbed_keys(*this, options.inference.absorb, x, runtime);
   const Options reading{.weights = options.weights,
                         .missing = predictor.drops_missing ? Missing::drop : Missing::raise};
-  Watch watch{std::nullopt, key_columns(options.inference.clusters, "the clusters", x)};
+  Watch watch{std::nullopt,
+              key_columns(options.inference.clusters, "the clusters", rows_in(x), runtime)};
   watch.keys.insert(watch.keys.end(), factors.begin(), factors.end());
   const ModelFrame frame(x, &y, basis(), reading, runtime, watch, &names_of(predictor.layout));
   frame.require_rows();

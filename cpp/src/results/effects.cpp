@@ -1,4 +1,5 @@
 // The terms of a fit, one at a time.
+#include "gram/accumulate.hpp"
 #include "results/covariance.hpp"
 #include "results/predict.hpp"
 #include "runtime/refuse.hpp"
@@ -16,12 +17,18 @@ void require_features(const Fit& fit, Index count) {
 
 // One term's raw columns at new rows.
 struct TermRows {
-  TermRows(const Fit& fit, const Features& all, Index term, const Data& x)
+  TermRows(const Fit& fit, const Features& all, Index term, const Data& x, const Data* over)
       : part(part_of(fit, all, term)),
         design(Source(x, "X"), all.only(part)),
         centre(VecD::Zero(design.m())) {
-    if (!fit.predictor.effect_centre.empty())
+    if (over != nullptr) {
+      Runtime runtime = runtime_for(fit, {});
+      const Design given(Source(*over, "X"), all.only(part));
+      const auto sums = accumulate<double>(given, given.all(), runtime);
+      centre = sums.mean.head(design.m()).template cast<double>();
+    } else if (!fit.predictor.effect_centre.empty()) {
       centre = map(fit.predictor.effect_centre).segment(part.span.first, design.m());
+    }
   }
 
   static Features::Part part_of(const Fit& fit, const Features& all, Index term) {
@@ -52,6 +59,102 @@ bool touches(const Design& design, const Block& block, Index i, const std::vecto
 }
 
 }  // namespace
+
+std::vector<Leaf> leaves_of(const Fit& fit, Index term) {
+  std::vector<Leaf> found;
+  for (const BoundTerm& whole :
+       TermRows::part_of(fit, Features(fit.predictor.layout), term).terms) {
+    for (const BoundTerm* leaf : whole.leaves())
+      found.push_back({basis_of(leaf->term), leaf->inputs, leaf->term->learns() == Learns::levels});
+  }
+  return found;
+}
+
+Matrix positions_among(const Data& x, Index column, std::vector<Level> levels) {
+  const Source source(x, "X");
+  if (column < 0 || column >= source.cols())
+    refuse("X has ", source.cols(), " columns and lacks column ", column,
+           "; pass all that were fitted");
+  const Levels known(std::move(levels));
+  const LevelReader reader(source, column, {&known, false});
+  Matrix out(source.rows(), 1);
+  for (Index first = 0; first < out.rows(); first += blocking::kRows) {
+    const Rows rows = Rows{0, out.rows()}.slice(first, blocking::kRows);
+    reader.load(rows, {out.data() + first, nullptr, 0, rows.count, 1});
+  }
+  return out;
+}
+
+Matrix effect_about(const Fit& fit, Index term, const Data& x, const Data* over,
+                    const Options& options) {
+  Runtime runtime = runtime_for(fit, options);
+  const TermRows rows(fit, Features(fit.predictor.layout), term, x, over);
+  const Design& design = rows.design;
+  // Raw columns cancel in a fit that needed more than they could give in double.
+  const bool extended = fit.predictor.predictions.high.size() > 0;
+  const BlockMultiplier multiplier =
+      rows.times(map(fit.coef).middleRows(rows.part.span.first, design.m()), extended);
+  Matrix out(design.all().count, fit.coef.cols());
+  RowCheck check(fit.predictor.drops_missing, design);
+  Pass pass(design, design.all(), multiplier.cycles_per_row(), runtime);
+  std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
+  pass.run([&](const Visit& at) {
+    design.pack(at.rows, {}, extended, at.block);
+    auto own = map(out).middleRows(at.rows.first, at.rows.count);
+    own = values_of(multiplier(at.block, scratch[at.worker])).topRows(at.rows.count);
+    check(at, own.data(), out.cols(), [&](Index i) { return own.row(i).allFinite(); });
+  });
+  check.finish();
+  return out;
+}
+
+Matrix effect_std_about(const GaussianFit& fit, Index term, const Data& x, const Data* over,
+                        const Options& options) {
+  Runtime runtime = runtime_for(fit, options);
+  const TermRows rows(fit, Features(fit.predictor.layout), term, x, over);
+  const Design& design = rows.design;
+  const Span span = rows.part.span;
+  const CovarianceRoot factor(fit, runtime);
+  const OwnVariance own_variance(fit, design, span.first, fit.predictor.effect_centre);
+  std::vector<bool> open(span.count);
+  for (const Index j : fit.report.dependent) {
+    if (j >= span.first && j < span.first + span.count) open[j - span.first] = true;
+  }
+  Matrix out(design.all().count, fit.coef.cols());
+  RowCheck check(fit.predictor.drops_missing, design);
+  for (Index t = 0; t < fit.coef.cols(); ++t) {
+    std::vector<bool> unknown(span.count);
+    for (Index j = 0; j < span.count; ++j) unknown[j] = factor.unknown(span.first + j, t);
+    const BlockMultiplier multiplier = rows.times(factor.rows(span.first, span.count, t), false);
+    Pass pass(design, design.all(), multiplier.cycles_per_row(), runtime);
+    std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
+    pass.run([&](const Visit& at) {
+      design.pack(at.rows, {}, false, at.block);
+      const auto along = values_of(multiplier(at.block, scratch[at.worker]));
+      auto own = map(out).middleRows(at.rows.first, at.rows.count);
+      for (Index i = 0; i < at.rows.count; ++i) {
+        own(i, t) = touches(design, at.block, i, open) ? kInfinity
+                    : fit.covariance->unknown && touches(design, at.block, i, unknown)
+                        ? kNaN
+                        : safe_norm(along.row(i));
+      }
+      if (t + 1 < fit.coef.cols()) return;
+      MatD widened = own;
+      own_variance.add(at.block, widened);
+      for (Index piece = 0; piece < std::ssize(rows.part.terms); ++piece) {
+        if (!rows.part.terms[piece].allows_unseen()) continue;
+        add_unseen_variance(fit, rows.part.wholes[piece],
+                            design.unseen_squares(piece, at.rows, at.block), widened);
+      }
+      own = widened;
+      check(at, own.data(), out.cols(),
+            [&](Index i) { return is_finite_row(design, at.block, i); });
+    });
+  }
+  check.finish();
+  return out;
+}
+
 }  // namespace detail
 
 using namespace detail;
@@ -80,71 +183,11 @@ std::vector<double> Fit::baseline() const {
 }
 
 Matrix Fit::effect(Index term, const Data& x, const Options& options) const {
-  Runtime runtime = runtime_for(*this, options);
-  const TermRows rows(*this, Features(predictor.layout), term, x);
-  const Design& design = rows.design;
-  // Raw columns cancel in a fit that needed more than they could give in double.
-  const bool extended = predictor.predictions.high.size() > 0;
-  const BlockMultiplier multiplier =
-      rows.times(map(coef).middleRows(rows.part.span.first, design.m()), extended);
-  Matrix out(design.all().count, coef.cols());
-  RowCheck check(predictor.drops_missing, design);
-  Pass pass(design, design.all(), multiplier.cycles_per_row(), runtime);
-  std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
-  pass.run([&](const Visit& at) {
-    design.pack(at.rows, {}, extended, at.block);
-    auto own = map(out).middleRows(at.rows.first, at.rows.count);
-    own = values_of(multiplier(at.block, scratch[at.worker])).topRows(at.rows.count);
-    check(at, own.data(), out.cols(), [&](Index i) { return own.row(i).allFinite(); });
-  });
-  check.finish();
-  return out;
+  return effect_about(*this, term, x, nullptr, options);
 }
 
 Matrix GaussianFit::effect_std(Index term, const Data& x, const Options& options) const {
-  Runtime runtime = runtime_for(*this, options);
-  const TermRows rows(*this, Features(predictor.layout), term, x);
-  const Design& design = rows.design;
-  const Span span = rows.part.span;
-  const CovarianceRoot factor(*this, runtime);
-  const OwnVariance own_variance(*this, design, span.first, predictor.effect_centre);
-  std::vector<bool> open(span.count);
-  for (const Index j : report.dependent) {
-    if (j >= span.first && j < span.first + span.count) open[j - span.first] = true;
-  }
-  Matrix out(design.all().count, coef.cols());
-  RowCheck check(predictor.drops_missing, design);
-  for (Index t = 0; t < coef.cols(); ++t) {
-    std::vector<bool> unknown(span.count);
-    for (Index j = 0; j < span.count; ++j) unknown[j] = factor.unknown(span.first + j, t);
-    const BlockMultiplier multiplier = rows.times(factor.rows(span.first, span.count, t), false);
-    Pass pass(design, design.all(), multiplier.cycles_per_row(), runtime);
-    std::vector<BlockMultiplier::Scratch> scratch(pass.threads());
-    pass.run([&](const Visit& at) {
-      design.pack(at.rows, {}, false, at.block);
-      const auto along = values_of(multiplier(at.block, scratch[at.worker]));
-      auto own = map(out).middleRows(at.rows.first, at.rows.count);
-      for (Index i = 0; i < at.rows.count; ++i) {
-        own(i, t) = touches(design, at.block, i, open) ? kInfinity
-                    : covariance->unknown && touches(design, at.block, i, unknown)
-                        ? kNaN
-                        : safe_norm(along.row(i));
-      }
-      if (t + 1 < coef.cols()) return;
-      MatD widened = own;
-      own_variance.add(at.block, widened);
-      for (Index piece = 0; piece < std::ssize(rows.part.terms); ++piece) {
-        if (!rows.part.terms[piece].allows_unseen()) continue;
-        add_unseen_variance(*this, rows.part.wholes[piece],
-                            design.unseen_squares(piece, at.rows, at.block), widened);
-      }
-      own = widened;
-      check(at, own.data(), out.cols(),
-            [&](Index i) { return is_finite_row(design, at.block, i); });
-    });
-  }
-  check.finish();
-  return out;
+  return effect_std_about(*this, term, x, nullptr, options);
 }
 
 }  // namespace gramfit

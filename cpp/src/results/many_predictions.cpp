@@ -1,7 +1,7 @@
 // Predictions for rows that each have a fit of their own.
 #include <gramfit/many.hpp>
 
-#include "data/groups.hpp"
+#include "data/keys.hpp"
 #include "results/predict.hpp"
 #include "runtime/refuse.hpp"
 
@@ -113,7 +113,8 @@ Matrix RollingFits::predict(const Data& x, Index lag, const Options& options) co
 }
 
 Matrix GroupedFits::predict(const Data& x, const Data& by, const Options& options) const {
-  const Source column = key_column(by, "by", x);
+  Runtime runtime(options.threads, &options.cancel);
+  const Source column = key_column(by, "by", rows_in(x), runtime);
   const Levels levels(keys);
   const KnownKeys known(column, levels, predictor.drops_missing);
   return predict_by_row(*this, x, options, [&](Rows rows, Index* fits) { known.find(rows, fits); });

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "algebra/multiply.hpp"
-#include "data/groups.hpp"
+#include "data/keys.hpp"
 #include "design/model_frame.hpp"
 #include "design/pass.hpp"
 #include "runtime/refuse.hpp"
@@ -195,8 +195,6 @@ void predict_rows(const Fit& fit, const Data& x, std::span<double> out, Matrix* 
   check.finish();
 }
 
-Index rows_in(const Data& x) { return x.sparse ? x.sparse->rows : Source(x, "X").rows(); }
-
 // Returns each row's level, if the factor's levels are not all linked with the others'.
 Indices add_effects(const Fit& fit, const AbsorbedFactor& factor, const Source& keys, Matrix& out,
                     Matrix& low) {
@@ -262,11 +260,12 @@ Fit with_coefficients(const Fit& fit, Matrix coef, std::vector<double> intercept
   return changed;
 }
 
-std::vector<Source> absorbed_keys(const Fit& fit, const std::vector<Data>& factors, const Data& x) {
+std::vector<Source> absorbed_keys(const Fit& fit, const std::vector<Data>& factors, const Data& x,
+                                  Runtime& runtime) {
   if (factors.size() != fit.absorbed.size())
     refuse("the fit absorbed ", fit.absorbed.size(), " factors and is given ", factors.size(),
            "; pass each row's level of each as absorb");
-  return key_columns(factors, "absorb", x);
+  return key_columns(factors, "absorb", rows_in(x), runtime);
 }
 
 }  // namespace detail
@@ -279,7 +278,8 @@ void Fit::predict_into(const Data& x, std::span<double> out, const Options& opti
 
 Matrix Fit::predict_with_effects(const Data& x, const std::vector<Data>& factors,
                                  const Options& options) const {
-  const std::vector<Source> keys = absorbed_keys(*this, factors, x);
+  Runtime runtime = runtime_for(*this, options);
+  const std::vector<Source> keys = absorbed_keys(*this, factors, x, runtime);
   // Effects that took nearly all of a column cancel against its part in the prediction.
   const bool cancels = std::ranges::any_of(
       absorbed, [](const AbsorbedFactor& each) { return each.effects_low.size() > 0; });

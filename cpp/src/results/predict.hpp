@@ -34,7 +34,8 @@ MatDd values_of(const Fit& fit, const RowFunctions& functions, Index count);
 /// The predictions, laid out as in RowFunctions.
 MatDd prediction_functions(const Fit& fit);
 /// Throws unless there is a column for each factor that the fit absorbed.
-std::vector<Source> absorbed_keys(const Fit& fit, const std::vector<Data>& factors, const Data& x);
+std::vector<Source> absorbed_keys(const Fit& fit, const std::vector<Data>& factors, const Data& x,
+                                  Runtime& runtime);
 
 /// Widens the n × K deviations by what is not known of one term's unseen levels. `squares` is as in
 /// Term::add_unseen_squares().

@@ -123,8 +123,7 @@ FoldSums<Dd> extended_copy(const FoldSums<double>& sums) {
 
 Validator by_folds(NormalEquations& equations, const Search& search) {
   const Design& design = *equations.problem.rows;
-  const std::vector<Partition> partitions =
-      partitions_of(search, design.all().count, equations.runtime);
+  const std::vector<Partition> partitions = partitions_of(search, design, equations.runtime);
   std::optional<FoldSums<Dd>> kept;  // For a caller who allows only one pass.
   const auto attempt = [&](Step step) {
     if (step.extended()) {

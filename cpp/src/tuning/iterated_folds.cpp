@@ -27,7 +27,7 @@ class FoldScorer {
         intercept_(intercept),
         by_r2_(search.by_r2),
         runtime_(runtime),
-        partitions_(partitions_of(search, design.all().count, runtime)) {}
+        partitions_(partitions_of(search, design, runtime)) {}
 
   /// K scores.
   const VecD& operator()(double lam) {

@@ -21,7 +21,7 @@ MatDd path_in_units(const FirstMoments& moments, Index target, const std::vector
 LassoFolds::LassoFolds(Sample& sample, const Penalty& penalty, const Search& search)
     : problem_(constrained_equations(sample, penalty).problem),
       design_(*problem_.rows),
-      partitions_(partitions_of(search, design_.all().count, sample.runtime)),
+      partitions_(partitions_of(search, design_, sample.runtime)),
       runtime_(sample.runtime) {
   if (GramColumns::prefers_columns(design_)) {
     take_rows();

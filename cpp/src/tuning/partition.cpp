@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 
+#include "data/keys.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit::detail {
@@ -37,19 +38,17 @@ Partition contiguous(Index count, Index n) {
   return result;
 }
 
-Partition labelled(const Data& groups, Index n, Runtime& runtime) {
-  const Source labels(groups, "cv");
-  if (labels.rows() != n || labels.cols() != 1) {
-    refuse("cv has shape (", labels.rows(), ", ", labels.cols(), ") for ", n,
-           " rows; give each row's fold");
+// The folds are numbered as they first appear. A row of weight 0 may be in any.
+Partition labelled(const Source& labels, const Design& design, Runtime& runtime) {
+  Codes codes(labels, design.weights(), runtime);
+  std::vector<std::int32_t> numbers(codes.count(), -1);
+  std::int32_t count = 0;
+  std::int32_t last = 0;
+  for (std::int32_t& code : codes.of_row) {
+    if (code >= 0 && numbers[code] < 0) numbers[code] = count++;
+    code = last = code < 0 ? last : numbers[code];
   }
-  std::map<std::pair<double, double>, std::int32_t> numbers;
-  Partition result{0, {}, std::vector<std::int32_t>(n), {}};
-  for_each_number(labels, runtime, [&](Index row, Dd label) {
-    result.part_of[row] = numbers.try_emplace({label.hi, label.lo}, numbers.size()).first->second;
-  });
-  result.parts = std::ssize(numbers);
-  return result;
+  return {count, {}, std::move(codes.of_row), {}};
 }
 
 // How often each of the n rows is listed.
@@ -145,13 +144,14 @@ void Partition::for_each_window(const std::function<void(const std::vector<Rows>
   }
 }
 
-std::vector<Partition> partitions_of(const Search& search, Index n, Runtime& runtime) {
+std::vector<Partition> partitions_of(const Search& search, const Design& design, Runtime& runtime) {
+  const Index n = design.all().count;
   if (search.method == Validation::splits) return of_splits(search.splits, n, runtime);
   std::vector<Partition> result;
   if (search.method == Validation::folds) {
     result.push_back(contiguous(search.folds, n));
   } else if (search.groups) {
-    result.push_back(labelled(*search.groups, n, runtime));
+    result.push_back(labelled(key_column(*search.groups, "cv", n, runtime), design, runtime));
   } else {
     refuse("Validation::groups needs labels; set Search::groups");
   }

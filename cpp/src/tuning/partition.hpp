@@ -4,7 +4,7 @@
 
 #include <gramfit/options.hpp>
 
-#include "data/source.hpp"
+#include "design/design.hpp"
 #include "runtime/runtime.hpp"
 
 namespace gramfit::detail {
@@ -26,7 +26,7 @@ struct Partition {
   void for_each_window(const std::function<void(const std::vector<Rows>&)>& visit) const;
 };
 
-/// One partition of n rows; or several, if the caller's splits overlap in too many ways.
-std::vector<Partition> partitions_of(const Search& search, Index n, Runtime& runtime);
+/// One partition of the rows; or several, if the caller's splits overlap in too many ways.
+std::vector<Partition> partitions_of(const Search& search, const Design& design, Runtime& runtime);
 
 }  // namespace gramfit::detail

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _core
 from .._input.arrays import Array, as_whole, read_only
-from .._input.data import Names, Reads, read
+from .._input.data import Names, Use, read
 from .._io.versions import FORMAT_VERSION, require_known
 
 _KINDS: dict[str, type["Basis"]] = {}
@@ -50,13 +50,23 @@ class Basis:
         built: _core.Basis = self.__dict__["_built"]
         return built
 
-    def _reads(self, names: Names, count: int) -> dict[int, bool]:
+    def _reads(self, names: Names, count: int) -> dict[int, Use]:
         """See `Reads`. The columns come term by term."""
-        uses: dict[int, bool] = {}
+        uses: dict[int, Use] = {}
         for leaf in self._core.leaves(names or (), count):
             category = leaf.category
-            uses |= {j: category and uses.get(j, True) for j in leaf.inputs}
+            for j in leaf.inputs:
+                uses[j] = uses.get(j, "key") if category else "days"
         return uses
+
+    def _names(self) -> list[str]:
+        """The columns that it is placed on by name."""
+        names, waiting = [], [self._core.describe()]
+        while waiting:
+            part = waiting.pop()
+            names += [column for column in part.get("columns", ()) if isinstance(column, str)]
+            waiting += [part["basis"]] if "basis" in part else part.get("parts", [])
+        return names
 
     def _extent(self, position: int) -> tuple[float, float] | None:
         """The range of one of its inputs over which it is worth drawing, if it knows one."""
@@ -165,11 +175,6 @@ def _show(description: dict[str, Any], within: tuple[str, ...] = ()) -> str:
         arguments = {name: value for name, value in description.items() if name != "kind"}
         text = f"{type(term).__name__}({', '.join(term._show_term(arguments))})"
     return f"({text})" if kind in within else text
-
-
-def reads_of(basis: Any) -> Reads | None:
-    """None stands for every column."""
-    return None if (checked := check_basis(basis)) is None else checked._reads
 
 
 def check_basis(basis: Any) -> Basis | None:

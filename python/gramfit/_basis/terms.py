@@ -15,7 +15,9 @@ from .._input.arrays import (
     read_only,
 )
 from .._input.data import read
-from .._input.labels import Level, as_levels
+from .._input.dates import as_length, as_places
+from .._input.keys import Level, levels_of
+from .._input.series import as_series
 from .basis import Basis
 
 
@@ -170,8 +172,9 @@ class Fourier(Basis, kind="fourier"):
 
     Parameters
     ----------
-    period : float
-        The length of one cycle, in the units of the column.
+    period : float or duration
+        The length of one cycle, in the units of the column. For dates that is days, or a
+        duration such as "7d" or "24h".
     harmonics : int
         The number of frequencies, each of which gives two features.
 
@@ -189,8 +192,8 @@ class Fourier(Basis, kind="fourier"):
     period: float
     harmonics: int
 
-    def __init__(self, period: float, harmonics: int) -> None:
-        self._set(period=as_float(period, "period"), harmonics=as_whole(harmonics, "harmonics"))
+    def __init__(self, period: Any, harmonics: int) -> None:
+        self._set(period=as_length(period, "period"), harmonics=as_whole(harmonics, "harmonics"))
 
     def _extent(self, position: int) -> tuple[float, float] | None:
         return 0, self.period
@@ -230,7 +233,7 @@ class BSpline(Basis, kind="bspline"):
 
     def __init__(self, knots: Any, degree: int = 3, *, n_knots: int | None = None) -> None:
         self._set(
-            knots=knots if isinstance(knots, str) else read_only(as_floats(knots, "knots")),
+            knots=knots if isinstance(knots, str) else read_only(as_places(knots, "knots")),
             degree=as_whole(degree, "degree"),
             n_knots=None if n_knots is None else as_whole(n_knots, "n_knots"),
         )
@@ -255,10 +258,11 @@ class Smooth(Basis, kind="smooth"):
     order : int
         The penalty is the sum of the squared differences of this order between neighbouring
         coefficients. Order 2 leaves a straight line free.
-    period : float, optional
+    period : float or duration, optional
         Makes the curve repeat, with ``k`` cells from 0 to the period. Only a constant is free.
     range : (low, high), optional
-        The ends of the cells. The smooth then needs no sample of the data, as `Moments` require.
+        The ends of the cells, as numbers or dates. The smooth then needs no sample of the data,
+        as `Moments` require.
 
     Raises
     ------
@@ -284,15 +288,15 @@ class Smooth(Basis, kind="smooth"):
         *,
         degree: int = 3,
         order: int = 2,
-        period: float | None = None,
-        range: tuple[float, float] | None = None,
+        period: Any = None,
+        range: tuple[Any, Any] | None = None,
     ) -> None:
         self._set(
             k=None if k is None else as_whole(k, "k"),
             degree=as_whole(degree, "degree"),
             order=as_whole(order, "order"),
-            period=None if period is None else as_float(period, "period"),
-            range=None if range is None else as_floats(range, "range"),
+            period=None if period is None else as_length(period, "period"),
+            range=None if range is None else as_places(range, "range"),
         )
         self.__dict__["k"] = self._core.describe()["k"]
 
@@ -318,7 +322,8 @@ class Categorical(Basis, kind="categorical"):
     """An indicator for each level of a column, with names like ``city[Paris]``.
 
     The column may hold numbers, text or a category dtype. Levels are matched by value, and one that
-    is neither a number nor text counts as its text. Several columns make one term each.
+    is neither a number nor text, such as a date, is shown as text. Several columns make one term
+    each.
 
     Parameters
     ----------
@@ -357,10 +362,12 @@ class Categorical(Basis, kind="categorical"):
         if levels is not None:
             if isinstance(levels, str) or not np.iterable(levels):
                 raise TypeError(f"levels is {levels!r}; give a list, and place a basis with .on")
-            levels = levels.to_pylist() if hasattr(levels, "to_pylist") else list(levels)
-            if not levels or any(level is None for level in levels):
-                raise ValueError(f"levels is {levels!r:.60}; give at least one, and no None")
-            levels = as_levels(levels)
+            listed = levels if hasattr(levels, "dtype") or hasattr(levels, "type") else list(levels)
+            if not (found := levels_of(as_series(listed))) or "" in found:
+                raise ValueError(
+                    f"levels is {levels!r:.60}; give at least one, and no None or other gap"
+                )
+            levels = found
         self._set(levels=levels, drop_first=as_flag(drop_first, "drop_first"), unseen=str(unseen))
 
     @property

@@ -4,8 +4,8 @@ from typing import Any, Unpack
 
 from .. import _core
 from .._help import parameters_from
-from .._input.arrays import as_float, as_floats
-from .._input.options import Options
+from .._input.arrays import as_float
+from .._input.options import Options, per_target
 from .._results.penalised import LassoCVFit, LassoFit
 from .linear import estimate, least_squares, read_search
 
@@ -59,7 +59,7 @@ def lasso(
     >>> gf.lasso(X, [0.0, 1.1, 2.0], lam=1.0, standardize=False).coef
     array([0.5, 0. ])
     """
-    arguments = as_floats(lam, "lam"), as_float(l1_ratio, "l1_ratio")
+    arguments = per_target(lam, "lam"), as_float(l1_ratio, "l1_ratio")
     return estimate(LassoFit, _core.lasso, X, y, options, *arguments)
 
 
@@ -85,9 +85,9 @@ def lasso_cv(
     lams : array, shape (L,), optional
         The candidates; an optimum at their edge warns. The default is 100 values down from the λ
         that keeps every coefficient at 0, with more below them and around the optimum as needed.
-    cv : int, array of shape (N,), splitter, or (train, test) pairs
-        That many contiguous folds, each row's fold, an object whose ``split(X, y)`` gives pairs
-        of row numbers, or those pairs.
+    cv : int, name, array of shape (N,), splitter, or (train, test) pairs
+        That many contiguous folds, each row's fold or their column, an object whose ``split(X, y)``
+        gives pairs of row numbers, or those pairs.
     l1_ratio, standardize, bounds, basis, intercept, weights, missing, precision, threads, progress
         As for `lasso`.
 
@@ -108,5 +108,6 @@ def lasso_cv(
     >>> fit.path.shape, fit.path[2]
     ((3, 2), array([0., 0.]))
     """
-    arguments = read_search(X, y, lams, cv, True), as_float(l1_ratio, "l1_ratio")
-    return estimate(LassoCVFit, _core.lasso_cv, X, y, options, *arguments)
+    X, search = read_search(X, y, lams, cv, True)
+    ratio = as_float(l1_ratio, "l1_ratio")
+    return estimate(LassoCVFit, _core.lasso_cv, X, y, options, search, ratio)

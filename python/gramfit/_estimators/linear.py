@@ -9,10 +9,10 @@ from .. import _core
 from .._basis.basis import Basis
 from .._help import parameters_from
 from .._input import options as _options
-from .._input.arrays import Array, as_floats, as_whole
+from .._input.arrays import Array, as_whole
 from .._input.call import read_call
-from .._input.data import require_aligned
-from .._input.named import is_name, separate
+from .._input.labels import Labelled, matched
+from .._input.named import as_table, is_name, separate
 from .._input.options import Missing, Options, Progress, Settings
 from .._results.fits import Fit
 from .._results.gaussian import AdditiveFit, Posterior
@@ -30,15 +30,27 @@ def estimate(
     result: type[F], kernel: Callable[..., Any], X: Any, y: Any, options: Any, *arguments: Any
 ) -> F:
     # A small fit takes a few microseconds, and so would converting arguments that need none of it.
-    if not (
+    if (
         not options
         and type(X) is type(y) is np.ndarray
         and X.dtype is y.dtype is _FLOAT64
         and 0 < X.ndim < 3
         and (context := _PLAIN.get(y.ndim))
+        and not (arguments and type(arguments[0]) is Labelled)
     ):
-        X, y, options, context = read_call(X, y, options)
-    return result._of(kernel(X, y, *arguments, options), context)._checked()
+        return result._of(kernel(X, y, *arguments, options), context)._checked()
+    X, y, settings, context, factors = read_call(X, y, options)
+
+    def outline(settings: Settings) -> Any:
+        searched = kernel in (_core.ridge_cv, _core.lasso_cv)
+        search = arguments[0] if searched else _options.search(None, "loo", False)
+        return _core.outline(X, y, search, settings)
+
+    core = kernel(X, y, *matched(settings, arguments, context.target_names, outline))
+    if factors:
+        levels = (key.typed_levels(core.first_rows(f)) for f, key in enumerate(factors))
+        context = context._replace(levels=tuple(levels))
+    return result._of(core, context)._checked()
 
 
 @parameters_from()
@@ -50,7 +62,7 @@ def least_squares(X: Any, y: Any, **options: Unpack[Options]) -> LeastSquaresFit
 
     Parameters
     ----------
-    X : array, data frame or sparse matrix, shape (N, D) or (N,)
+    X : array, data frame, dict of columns or sparse matrix, shape (N, D) or (N,)
         The inputs: N rows of D columns. They are read in place, in any real type and layout.
     y : array, series or data frame, shape (N,) or (N, K); or names of columns of X
         The targets. A 2-D ``y``, or a list of names, adds a last axis of K targets to every result.
@@ -81,11 +93,13 @@ def least_squares(X: Any, y: Any, **options: Unpack[Options]) -> LeastSquaresFit
         "classical" assumes independent noise of one size. The HC kinds let it differ by row.
     absorb : name or array of shape (N,), or a list of those, optional
         Fixed effects: categories whose levels each get an effect, but no place in ``coef``. They
-        may have millions of levels, and are never penalised.
+        may have millions of levels, and are never penalised. A tuple within the list, as in
+        ``[("sector", "year"), "firm"]``, is one factor with a level for each combination.
     bounds : (lower, upper), optional
         Limits on the coefficients. Each side is None, one number, or M of them, so ``(0, None)``
         keeps every coefficient from being negative. Equal limits fix a coefficient. The intercept
-        is free. A fit with bounds has no standard errors.
+        is free. A dict or pandas series is matched to the features by name, here and in any other
+        argument. A fit with bounds has no standard errors.
 
     Returns
     -------
@@ -167,7 +181,7 @@ def ridge(X: Any, y: Any, lam: Any = 1.0, **options: Unpack[Options]) -> RidgeFi
     >>> gf.ridge([-1, 0, 1], [0.0, 1.0, 2.0], lam=2.0).coef
     array([0.5])
     """
-    lams = (lam,) if type(lam) is float else as_floats(lam, "lam")
+    lams = (lam,) if type(lam) is float else _options.per_target(lam, "lam")
     return estimate(RidgeFit, _core.ridge, X, y, options, lams)
 
 
@@ -191,10 +205,10 @@ def ridge_cv(
         As for `ridge`.
     lams : array, shape (L,), optional
         The candidates. By default the whole range from 0 to infinity is searched.
-    cv : "loo", "gcv", int, array of shape (N,), splitter, or (train, test) pairs
+    cv : "loo", "gcv", int, name, array of shape (N,), splitter, or (train, test) pairs
         Which rows to hold out: each on its own ("loo"), an estimate of that ("gcv"), so many
-        contiguous folds, each row's fold, the pairs of row numbers that an object's ``split(X, y)``
-        gives, or those pairs. Folds take memory in proportion to folds × M².
+        contiguous folds, each row's fold or their column, the pairs of row numbers that an object's
+        ``split(X, y)`` gives, or those pairs. Folds take memory in proportion to folds × M².
     per_target : bool
         Choose a λ for each target, instead of the one that minimises their mean score.
     penalty, standardize, absorb, basis, intercept, weights, missing, precision, threads, progress
@@ -230,21 +244,23 @@ def ridge_cv(
     >>> fit.lam, fit.path.shape
     (10.0, (3, 2))
     """
-    search = read_search(X, y, lams, cv, per_target)
+    X, search = read_search(X, y, lams, cv, per_target)
     return estimate(RidgeCVFit, _core.ridge_cv, X, y, options, search)
 
 
-def read_search(X: Any, y: Any, lams: Any, cv: Any, per_target: bool) -> Settings:
+def read_search(X: Any, y: Any, lams: Any, cv: Any, per_target: bool) -> tuple[Any, Settings]:
+    """Return X too, in which a column that ``cv`` names is set aside."""
+    table = as_table(X)
     if not isinstance(cv, str) and callable(getattr(cv, "split", None)):
         # Some splitters stratify by y. Its gaps stay, since only the fit may drop a row.
-        cv = list(cv.split(X, separate(X, y, None)[1].dense() if is_name(y) else y))
-    require_aligned(X, cv=cv)
-    return _options.search(lams, cv, per_target)
+        rows = np.arange(table.rows) if isinstance(X, dict) else X
+        cv = list(cv.split(rows, separate(table, y, None)[1].dense() if is_name(y) else y))
+    return table, _options.search(lams, cv, per_target, X=table)
 
 
 def held_out_residuals(X: Any, y: Array, lams: list[float], options: Any) -> Array:
     """Return each row's leave-one-out residuals, shape (N, K, L). A row of weight 0 has NaN."""
-    inputs, targets, settings, _ = read_call(X, y, options)
+    inputs, targets, settings, *_ = read_call(X, y, options)
     residuals: Array = _core.held_out_residuals(inputs, targets, lams, settings)
     return residuals.reshape(len(y), -1, len(lams))
 

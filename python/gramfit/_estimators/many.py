@@ -8,12 +8,22 @@ from .. import _core
 from .._help import parameters_from
 from .._input.arrays import as_flag, as_float, as_whole
 from .._input.call import read_call
-from .._input.data import require_aligned
-from .._input.named import column_of, read_keys, separate
-from .._input.options import Options, drops
+from .._input.keys import Key
+from .._input.labels import Labelled
+from .._input.named import as_table, is_name, key_of, lists_columns
+from .._input.options import Options
+from .._input.series import index_of, library_of, require_aligned
 from .._input.times import read_times
 from .._results.many import GroupedFits, RollingFits
 from .linear import least_squares
+
+
+def _read_many(X: Any, y: Any, options: Options) -> tuple[Any, ...]:
+    """The kernel refuses a penalty and bounds, so their labels need no matching."""
+    inputs, targets, settings, context, _ = read_call(X, y, options)
+    stand_ins = {"penalty": np.ones(1), "bounds": ([0.0], [])}
+    settings |= {k: v for k, v in stand_ins.items() if isinstance(settings.get(k), Labelled)}
+    return inputs, targets, settings, context
 
 
 @parameters_from(least_squares)
@@ -42,7 +52,8 @@ def rolling(
     window : int, duration or None
         A number of rows, or None for all rows so far. With ``time`` it is a duration, and holds the
         times in (t − window, t] but no later row. That is a number for numeric times, and otherwise
-        a timedelta or a text such as "30d", "12h" or "5min".
+        a timedelta or a text such as "30d", "12h" or "5min". Calendar months and years are "12mo",
+        "1y" or a pandas DateOffset.
     min_rows : int, optional
         A fit with fewer rows is NaN. The default is ``window`` if that is a number of rows, and
         otherwise the number of coefficients.
@@ -84,41 +95,28 @@ def rolling(
     >>> gf.rolling([0, 1, 2, 3], [0.0, 1.0, 4.0, 9.0], 2).coef[:, 0]
     array([nan,  1.,  3.,  5.])
     """
+    X = as_table(X)
     require_aligned(X, y=y, by=by, time=time)
-    index = X.index if hasattr(X, "iloc") else y.index if hasattr(y, "iloc") else None
-    X, y, options["weights"] = separate(X, y, options.get("weights"))
-    gaps, rows, duration = drops(options), None, None
-    if time is not None:
-        time, duration = read_times(column_of(X, time, "time"), window, gaps)
-    elif isinstance(window, int | float | np.integer | np.floating) and not isinstance(
-        window, np.timedelta64
-    ):
-        rows = as_whole(window, "window", most=2**62)
-    elif window is not None:
-        raise TypeError(f"window is {window!r}; give a number of rows, or give time for a duration")
+    index = index_of(y) if index_of(X) is None else index_of(X)
     shape = {
-        "rows": rows,
-        "duration": duration,
-        "time": time,
-        "by": None if by is None else read_keys(X, by, gaps),
+        "by": None if by is None else key_of(X, by, "by").read(named=False),
         "min_rows": None if min_rows is None else as_whole(min_rows, "min_rows"),
         "halflife": None if halflife is None else as_float(halflife, "halflife"),
     }
-    inputs, targets, settings, context = read_call(X, y, options)
+    if time is not None:
+        shape |= read_times(key_of(X, time, "time"), window)
+    elif isinstance(window, int | float | np.integer | np.floating) and not isinstance(
+        window, np.timedelta64
+    ):
+        shape["rows"] = as_whole(window, "window", most=2**62)
+    elif window is not None:
+        raise TypeError(f"window is {window!r}; give a number of rows, or give time for a duration")
+    inputs, targets, settings, context = _read_many(X, y, options)
     core = _core.rolling(
         inputs, targets, shape, as_float(lam, "lam"), as_flag(stderr, "stderr"), settings
     )
     index = index if context.library == "pandas" else None
     return RollingFits._of(core, context._replace(index=index))._checked()
-
-
-def _keys_at(keys: Any, rows: Any) -> Any:
-    """They are taken from the caller's own column, so that dates stay dates."""
-    if isinstance(keys, list | tuple):
-        return np.array([keys[row] for row in rows])
-    if isinstance(keys, np.ndarray):
-        return np.asarray(keys).reshape(len(keys))[rows]
-    return np.asarray(keys.gather(rows) if hasattr(keys, "gather") else keys.take(rows)).ravel()
 
 
 @parameters_from(rolling)
@@ -131,8 +129,9 @@ def grouped(
     ----------
     X, y
         As for `rolling`.
-    by : array of shape (N,), or the name of a column
-        Each row's key: numbers, text or a category. A null key is missing data.
+    by : array of shape (N,), the name of a column, or a list of those
+        Each row's key: numbers, text, dates or a category. Several columns make a group of each of
+        their combinations. A null key is missing data.
     lam, stderr, basis, intercept, weights, missing, precision, threads, progress
         As for `rolling`.
 
@@ -161,13 +160,20 @@ def grouped(
     >>> fits.keys.tolist(), fits.coef[:, 0]
     (['a', 'b'], array([-1.,  2.]))
     """
+    X = as_table(X)
     require_aligned(X, y=y, by=by)
-    X, y, options["weights"] = separate(X, y, options.get("weights"))
-    column = column_of(X, by, "by")
-    keys = read_keys(X, column, drops(options))
-    inputs, targets, settings, context = read_call(X, y, options)
+    key = key_of(X, by, "by")
+    inputs, targets, settings, context = _read_many(X, y, options)
     core = _core.grouped(
-        inputs, targets, keys, as_float(lam, "lam"), as_flag(stderr, "stderr"), settings
+        inputs, targets, key.read(), as_float(lam, "lam"), as_flag(stderr, "stderr"), settings
     )
-    index, name = _keys_at(column, core.first_rows()), by if isinstance(by, str) else None
-    return GroupedFits._of(core, context._replace(index=index, by=name))._checked()
+    firsts = key.at(core.first_rows())
+    columns = [
+        (name, own if library_of(own) == context.library else Key("by", (name,), (own,)).values())
+        for name, own in zip(firsts.names, firsts.columns, strict=True)
+    ]
+    named = (
+        by if isinstance(by, str) else tuple(by) if lists_columns(X, by) and is_name(by) else None
+    )
+    context = context._replace(index=firsts.values(), by=named, key_columns=tuple(columns))
+    return GroupedFits._of(core, context)._checked()

@@ -31,7 +31,9 @@ def from_objects(objects: NDArray[Any], name: str) -> NDArray[Any]:
     if not all(map(is_real, kinds)):
         item = next(item for item in objects.flat if not is_real(type(item)))
         hint = ", or read it with gf.Categorical" if name == "X" and isinstance(item, str) else ""
-        raise TypeError(f"{name} holds {item!r:.60}; give real numbers only{hint}")
+        row = next(i for i, other in np.ndenumerate(objects) if other is item)[:1]
+        where = f" at row {row[0]}" if row else ""
+        raise TypeError(f"{name} holds {item!r:.60}{where}; give real numbers only{hint}")
     if all(issubclass(kind, numbers.Integral) for kind in kinds):
         with suppress(OverflowError):
             return objects.astype(np.int64)

@@ -1,4 +1,4 @@
-"""Finds the memory behind one column of pandas, polars or Arrow data.
+"""Finds the memory behind one column of numbers.
 
 A column read from a file lies in chunks, and converting it whole would copy it. So each function
 returns a list of arrays, top to bottom. They have a second axis if each cell is an array. One
@@ -13,15 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .arrays import NUMERIC, from_objects, is_real
+from .arrays import NUMERIC, as_matrix, from_objects, is_real
+from .series import cells_of, first_object, is_missing, library_of, narwhals_of, objects, unwrapped
+from .text import cure_of_text
 
 Chunks: TypeAlias = list[Any]
 
-_CURES = {
-    "date or time": "convert it to a number, such as days since a date",
+_CURES_IN_X = {
+    "date or time": "fit a term that is placed on it, such as gf.Linear().on({name!r})",
     "category": "read it with gf.Categorical in the basis",
     "text": "read it with gf.Categorical in the basis, or give it a category dtype",
-    "list": "cast it to an array of fixed size",
+    "list": "give every cell the same number of values",
 }
 
 
@@ -29,13 +31,18 @@ class Place(NamedTuple):
     """Where a column is, for error messages."""
 
     role: str
-    name: str
+    name: str | None
 
-    def wrong_kind(self, kind: str) -> TypeError:
-        cure = _CURES.get(kind, "convert it to real numbers")
-        if self.role != "X" and "Categorical" in cure:
-            cure = "convert it to real numbers"
-        return TypeError(f"{self.role} has the {kind} column {self.name!r}; {cure}, or drop it")
+    def __str__(self) -> str:
+        return self.role if self.name is None else f"column {self.name!r} of {self.role}"
+
+    def wrong_kind(self, kind: str, series: Any = None) -> TypeError:
+        cure = "convert it to real numbers" + " or dates" * (self.role == "time")
+        if self.role == "X":
+            cure = _CURES_IN_X.get(kind, cure).format(name=self.name) + ", or drop it"
+        column = f"a {kind} column" if self.name is None else f"the {kind} column {self.name!r}"
+        end = cure_of_text(cells_of(series), cure) if kind == "text" else f"; {cure}"
+        return TypeError(f"{self.role} has {column}{end}")
 
 
 def with_gaps(values: NDArray[Any], missing: Any) -> Any:
@@ -51,68 +58,115 @@ def filled(chunk: Any) -> Any:
     return np.where(np.unpackbits(bits, bitorder="little")[first:][: len(values)], values, np.nan)
 
 
-def cell_size(dtype: Any) -> int | None:
-    """The values in each cell of a polars Array or an Arrow fixed-size list; else None."""
-    dtype = getattr(dtype, "pyarrow_dtype", dtype)
-    if hasattr(dtype, "list_size"):
-        return int(dtype.list_size) * (cell_size(dtype.value_type) or 1)
-    return math.prod(dtype.shape) if hasattr(dtype, "inner") and hasattr(dtype, "shape") else None
+def tick_chunks(stamps: NDArray[Any]) -> Chunks:
+    """Dates or durations as whole numbers of their unit."""
+    return [with_gaps(stamps.view(np.int64), np.isnat(stamps))]
+
+
+def cell_size(series: Any) -> int | None:
+    """The numbers in each cell, if those are lists or arrays of one length; else None."""
+    series = unwrapped(series)
+    if library_of(series) == "numpy" and series.ndim > 1:
+        return math.prod(series.shape[1:])
+    if isinstance(first := first_object(series), list | np.ndarray):
+        sizes = {len(cell) for cell in series if isinstance(cell, list | np.ndarray)}
+        flat = np.ndim(first) == 1 and all(cell is None or is_real(type(cell)) for cell in first)
+        return (len(first) or None) if flat and len(sizes) == 1 else None
+    if library_of(series) in ("numpy", "pandas"):
+        return None
+    import narwhals.stable.v2 as nw
+
+    column = narwhals_of(series)
+    if isinstance(dtype := column.dtype, nw.Array):
+        size = 1
+        while isinstance(dtype, nw.Array):
+            size, dtype = size * dtype.size, dtype.inner
+        return size
+    if not isinstance(dtype, nw.List) or not dtype.inner.is_numeric():
+        return None
+    lengths = column.list.len().drop_nulls()
+    return (int(lengths[0]) or None) if lengths.n_unique() == 1 else None
 
 
 def _object_chunks(cells: NDArray[Any], missing: Any, place: Place) -> Chunks:
-    cells = np.where(missing, 0, cells)
-    if odd := next((kind for kind in dict.fromkeys(map(type, cells)) if not is_real(kind)), None):
+    if size := cell_size(cells):
+        rows = [[None] * size if np.ndim(cell) == 0 else cell for cell in cells]
+        return [np.array(rows, None if all(isinstance(r, np.ndarray) for r in rows) else float)]
+    if missing is None:
+        missing = np.array([not np.ndim(cell) and is_missing(cell) for cell in cells], bool)
+    values = np.where(missing, 0, cells)
+    if odd := next((kind for kind in dict.fromkeys(map(type, values)) if not is_real(kind)), None):
         dated = hasattr(odd, "isoformat") or hasattr(odd, "total_seconds")
-        raise place.wrong_kind("text" if odd is str else "date or time" if dated else odd.__name__)
-    return [with_gaps(from_objects(cells, f"{place.role}, in column {place.name!r},"), missing)]
+        kind = "text" if issubclass(odd, str) else "date or time" if dated else odd.__name__
+        raise place.wrong_kind("list" if odd is np.ndarray else kind, cells)
+    return [with_gaps(from_objects(values, str(place)), missing)]
 
 
-def pandas_chunks(column: Any, place: Place) -> Chunks:
-    dtype = column.dtype
-    if hasattr(dtype, "pyarrow_dtype"):
-        return arrow_chunks(column.array.__arrow_array__(), place)
+def _array_chunks(series: Any, place: Place) -> Chunks:
+    values, kind = np.ma.getdata(series), series.dtype.kind
+    if kind in "mMUST":
+        raise place.wrong_kind("date or time" if kind in "mM" else "text", values)
+    if series.ndim > 1:
+        return [as_matrix(series.reshape(len(series), -1), str(place))]
+    masked = np.ma.is_masked(series)
+    if kind == "O":
+        return _object_chunks(objects(series.tolist()) if masked else values, None, place)
+    values = as_matrix(values, str(place))
+    return [with_gaps(values, series.mask) if masked else values]
+
+
+def _pandas_chunks(series: Any, place: Place) -> Chunks:
+    dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in NUMERIC:  # The kernel finds NaNs at no cost.
-        return [column.to_numpy()]
+        return [series.to_numpy()]
     if hasattr(dtype, "categories"):
         raise place.wrong_kind("category")
-    if dtype.kind in "mM":
+    if dtype.kind in "mM" or dtype.name.startswith("period"):
         raise place.wrong_kind("date or time")
     if dtype.kind not in f"{NUMERIC}O" or dtype.type is str:
-        raise place.wrong_kind("text" if dtype.type is str else str(dtype))
-    missing = column.isna().to_numpy(dtype=bool)
+        raise place.wrong_kind("text" if dtype.type is str else str(dtype), series)
+    missing = series.isna().to_numpy(dtype=bool)
     if dtype.kind == "O":
-        return _object_chunks(column.to_numpy(dtype=object), missing, place)
-    if hasattr(dtype, "numpy_dtype"):  # No public method gives a nullable column without a copy.
-        return [with_gaps(column.array._data, missing)]
-    return [column.to_numpy()]  # Sparse.
+        return _object_chunks(series.to_numpy(dtype=object), missing, place)
+    if not hasattr(dtype, "numpy_dtype"):  # Sparse.
+        return [series.to_numpy()]
+    import narwhals.stable.v2 as nw
+
+    # A nullable column that has gaps lends its values only to Arrow.
+    if missing.any() and (pa := nw.dependencies.get_pyarrow()) is not None:
+        return _arrow_chunks(pa.chunked_array([pa.array(series.array)]), place)
+    return [with_gaps(series.to_numpy(dtype.numpy_dtype, na_value=dtype.type(0)), missing)]
 
 
-def polars_chunks(column: Any, place: Place) -> Chunks:
+def _polars_chunks(series: Any, place: Place) -> Chunks:
     import polars as pl
 
-    if (size := cell_size(column.dtype)) is not None:
-        flat = (polars_chunks(_nulls_as_nan(c.reshape((-1,))), place) for c in _parts(column))
+    dtype = series.dtype
+    if dtype == pl.Object:
+        return _object_chunks(series.to_numpy(), None, place)
+    if dtype.is_nested() and (size := cell_size(series)) is not None:
+        series = series.list.to_array(size) if dtype == pl.List else series
+        flat = (_polars_chunks(_nulls_as_nan(c.reshape((-1,))), place) for c in _parts(series))
         return [values.reshape(-1, size) for chunks in flat for values in chunks]
-    dtype = column.dtype
     if dtype.is_temporal():
         raise place.wrong_kind("date or time")
-    if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null, pl.Object)):
+    if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
         kinds = {pl.String: "text", pl.Categorical: "category", pl.Enum: "category"}
-        raise place.wrong_kind((kinds | {pl.List: "list"}).get(dtype.base_type(), str(dtype)))
-    if dtype == pl.Object:
-        return _object_chunks(column.to_numpy(), column.is_null().to_numpy(), place)
+        kind = (kinds | {pl.List: "list"}).get(dtype.base_type(), str(dtype))
+        raise place.wrong_kind(kind, series)
     if dtype.is_decimal() or str(dtype).endswith("Int128"):
-        whole = column.cast(pl.Int64, strict=False)
-        exact = getattr(dtype, "scale", 0) == 0 and whole.null_count() == column.null_count()
-        column = whole if exact else column.cast(pl.Float64)
-    if not column.null_count():
-        return [chunk.to_numpy() for chunk in _parts(column)]
-    column = column if dtype.is_numeric() else column.cast(pl.Int8)
-    return _core.lend_chunks(column, column.clear().to_numpy().dtype)
+        whole = series.cast(pl.Int64, strict=False)
+        exact = getattr(dtype, "scale", 0) == 0 and whole.null_count() == series.null_count()
+        series = whole if exact else series.cast(pl.Float64)
+    if not series.null_count():
+        return [chunk.to_numpy() for chunk in _parts(series)]
+    if not dtype.is_numeric():  # Arrow packs flags into bits, and NumPy into bytes.
+        return _core.lend_chunks(series.cast(pl.Int8), np.dtype(bool))
+    return _core.lend_chunks(series, series.clear().to_numpy().dtype)
 
 
-def _parts(column: Any) -> list[Any]:
-    return [chunk for chunk in column.get_chunks() if len(chunk)]
+def _parts(series: Any) -> list[Any]:
+    return [chunk for chunk in series.get_chunks() if len(chunk)]
 
 
 def _nulls_as_nan(values: Any) -> Any:
@@ -120,42 +174,66 @@ def _nulls_as_nan(values: Any) -> Any:
     return values.cast(float).fill_null(math.nan) if values.null_count() else values
 
 
-def arrow_chunks(column: Any, place: Place) -> Chunks:
+def _arrow_elements(chunk: Any) -> Any:
+    """The values in the cells of a list column, with gaps for those of an empty cell."""
     import pyarrow as pa
 
-    leaf = column.type
-    while pa.types.is_fixed_size_list(leaf):
+    if not chunk.null_count:
+        return chunk.flatten()
+    empty, values = chunk.is_null().to_numpy(zero_copy_only=False), chunk.flatten()
+    size = getattr(chunk.type, "list_size", None) or len(values) // (~empty).sum()
+    absent = np.repeat(empty, size)
+    return values.take(pa.array(np.cumsum(~absent) - 1, mask=absent))
+
+
+def _arrow_chunks(series: Any, place: Place) -> Chunks:
+    import pyarrow as pa
+
+    types, leaf = pa.types, series.type
+    size = cell_size(series) if types.is_nested(leaf) else None
+    while size and types.is_nested(leaf):
         leaf = leaf.value_type
     tests = {
-        "number": (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal),
-        "flag": (pa.types.is_boolean, pa.types.is_null),
-        "date or time": (pa.types.is_temporal,),
-        "category": (pa.types.is_dictionary,),
-        "text": (pa.types.is_string, pa.types.is_large_string),
-        "list": (pa.types.is_list, pa.types.is_large_list),
+        "number": (types.is_integer, types.is_floating, types.is_decimal),
+        "flag": (types.is_boolean, types.is_null),
+        "date or time": (types.is_temporal,),
+        "category": (types.is_dictionary,),
+        "text": (types.is_string, types.is_large_string, types.is_string_view),
+        "list": (types.is_list, types.is_large_list),
     }
     kind = next((kind for kind, each in tests.items() if any(t(leaf) for t in each)), str(leaf))
     if kind not in ("number", "flag"):
-        raise place.wrong_kind(kind)
-    chunks, size = [], cell_size(column.type)
-    for chunk in column.chunks:
+        raise place.wrong_kind(kind, series)
+    chunks: Chunks = []
+    for chunk in series.chunks:
+        if size and chunk.null_count == len(chunk):
+            chunks.append(np.broadcast_to(np.nan, (len(chunk), size)))
+            continue
         while chunk.type != leaf:
-            # Unlike flatten, this keeps the place of an empty cell's elements.
-            count = chunk.type.list_size
-            inner = chunk.values.slice(chunk.offset * count, len(chunk) * count)
-            if chunk.null_count:
-                empty = np.repeat(chunk.is_null().to_numpy(zero_copy_only=False), count)
-                inner = inner.take(pa.array(np.arange(len(inner)), mask=empty))
-            chunk = inner
-        if pa.types.is_decimal(leaf) and leaf.scale == 0:
+            chunk = _arrow_elements(chunk)
+        if types.is_decimal(leaf) and leaf.scale == 0:
             with suppress(pa.ArrowInvalid):
                 chunk = chunk.cast(pa.int64())
-        if pa.types.is_decimal(chunk.type) or (chunk.null_count and size):
+        if types.is_decimal(chunk.type) or (chunk.null_count and size):
             chunk = chunk.cast(pa.float64(), safe=False)
         if chunk.null_count and not size:
+            dtype = np.dtype(bool) if kind == "flag" else chunk[:0].to_numpy().dtype
             chunk = chunk.cast(pa.int8()) if kind == "flag" else chunk
-            chunks += _core.lend_chunks(pa.chunked_array([chunk]), chunk[:0].to_numpy().dtype)
+            chunks += _core.lend_chunks(pa.chunked_array([chunk]), dtype)
             continue
         values = chunk.to_numpy(zero_copy_only=False)
         chunks.append(values if size is None else values.reshape(-1, size))
     return chunks
+
+
+_READERS = {
+    "numpy": _array_chunks,
+    "pandas": _pandas_chunks,
+    "polars": _polars_chunks,
+    "pyarrow": _arrow_chunks,
+}
+
+
+def number_chunks(series: Any, place: Place) -> Chunks:
+    series = unwrapped(series)
+    return _READERS[library_of(series)](series, place)

@@ -1,101 +1,224 @@
-"""A data frame or series as a list of named columns, each converted only when it is asked for."""
+"""A table as a list of named columns, each converted only when it is asked for."""
 
+import copy
+import re
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
+import numpy as np
 
 from .._warnings import listing
-from .columns import Chunks, Place, arrow_chunks, cell_size, pandas_chunks, polars_chunks
-from .labels import Labels, arrow_labels, is_category, pandas_labels, polars_labels
+from .columns import Chunks, Place, cell_size, number_chunks
+from .series import as_series, index_of, library_of, narwhals_of, objects, require_aligned, take
+
+# What readers call an index without a name, which pandas wrote to Parquet or CSV.
+_STORED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0|")
 
 
 class Frame:
     """A column whose cells are arrays counts as the columns ``name[0]``, ``name[1]``, and so on."""
 
-    def __init__(self, data: nw.DataFrame[Any] | nw.Series[Any], role: str) -> None:
-        native, library = data.to_native(), data.implementation
-        self.rows = len(data)
-        self.library = str(library.value)
-        self.taken: set[str] = set()  # The names that stand for y or the weights.
-        self._convert, self._convert_labels = (
-            (polars_chunks, polars_labels)
-            if library.is_polars()
-            else (arrow_chunks, arrow_labels)
-            if library.is_pyarrow()
-            else (pandas_chunks, pandas_labels)
-        )
-        self._column: Callable[[int], Any]
-        if isinstance(data, nw.Series):
-            self.named = data.name not in (None, "")
-            labels = [data.name if self.named else role]
-            dtypes = [native.type if library.is_pyarrow() else native.dtype]
-            self._column = lambda _: native
-        else:
-            self.named, labels = True, data.columns
-            dtypes = native.schema.types if library.is_pyarrow() else native.dtypes
-            self._column = lambda j: native[labels[j]]
-        self._labels = [str(label) for label in labels]
-        # For each name: the native column, and the element of its cells if they are arrays.
-        self._places: list[tuple[int, int | None]] = []
-        for j, size in enumerate(map(cell_size, dtypes)):
-            self._places += [(j, None)] if size is None else [(j, i) for i in range(size)]
-        self.names = tuple(
-            self._labels[j] + ("" if i is None else f"[{i}]") for j, i in self._places
-        )
-        self.categories = {
-            label for label, dtype in zip(self._labels, dtypes, strict=True) if is_category(dtype)
-        }
-        self.flat = isinstance(data, nw.Series) and self._places == [(0, None)]
+    def __init__(
+        self, role: str, labels: Sequence[Any], column: Callable[[Any], Any], rows: int, kinds: Any
+    ) -> None:
+        """``kinds`` has what `_kind_of` makes of each column's dtype."""
+        self.rows, self.library, self.named, self.flat = rows, "pandas", True, False
+        self.row_index: Any = None
+        self._labels, self._fetch = [str(label) for label in labels], column
+        self._series: dict[int, Any] = {}
         self._converted: dict[int, Chunks] = {}
-        if len(set(self.names)) < len(self.names):
-            twice = Counter(self.names).most_common(1)[0][0]
+        # For each name: the native column, and the element of its cells if they are arrays.
+        self._places: dict[str, tuple[int, int | None]] = {}
+        self.categories: set[str] = set()
+        names = []
+        for j, (label, kind) in enumerate(zip(self._labels, kinds, strict=True)):
+            if kind == "category":
+                self.categories.add(label)
+            size = cell_size(self._column(j)) if kind == "nested" else None
+            for i in [None] if size is None else range(size):
+                names.append(label if i is None else f"{label}[{i}]")
+                self._places[names[-1]] = j, i
+        self.names = tuple(names)
+        if len(self._places) < len(names):
+            twice = Counter(names).most_common(1)[0][0]
             raise ValueError(f"{role} has two columns that read {twice!r}; rename one")
+        # The names that are no features unless a basis is placed on them, and those that never are.
+        self.taken = set(filter(_STORED_INDEX.fullmatch, names)) if len(names) > 1 else set()
+        self.targets: set[str] = set()
 
-    def take(self, labels: list[str], role: str) -> list[str]:
+    def _column(self, j: int) -> Any:
+        if j not in self._series:
+            self._series[j] = self._fetch(j)
+        return self._series[j]
+
+    @property
+    def levels(self) -> list[str]:
+        """The names of the levels of a pandas index."""
+        names = () if self.row_index is None else self.row_index.names
+        return [name for name in names if isinstance(name, str)]
+
+    def has(self, name: str) -> bool:
+        """A level of the index that is asked for becomes the last column, and is no feature."""
+        if name not in self._places and name in self.levels:
+            self._series[len(self._labels)] = as_series(self.row_index.get_level_values(name))
+            self._places[name] = len(self._labels), None
+            self._labels.append(name)
+            self.names += (name,)
+            self.taken.add(name)
+        return name in self._places
+
+    def take(self, labels: Sequence[str], role: str) -> list[str]:
         """Set these columns aside for ``role``, and return their names."""
         names = []
         for label in labels:
-            places = zip(self.names, self._places, strict=True)
-            found = [name for name, (j, _) in places if label in (name, self._labels[j])]
-            if not found:
+            elements = (name for name, (j, _) in self._places.items() if self._labels[j] == label)
+            if not (found := [label] if self.has(label) else list(elements)):
+                choices = list(dict.fromkeys([*self.names, *self.levels]))
                 raise ValueError(
-                    f"{role} is {label!r}, which is no column of X; choose from "
-                    f"{listing(self.names)}"
+                    f"{role} is {label!r:.60}, which is no column of X; choose from "
+                    f"{listing(choices)}"
                 )
             names += found
         self.taken.update(names)
         return names
 
-    def native(self, position: int) -> Any:
-        """The caller's own column."""
-        return self._column(self._places[position][0])
+    def at(self, rows: Any) -> "Frame":
+        """A copy of these rows."""
+        part = copy.copy(self)
+        part.rows, part._series, part._converted = len(rows), {}, {}
+        part._fetch = lambda j: take(self._column(j), rows)
+        part.row_index = None if self.row_index is None else self.row_index[rows]
+        part._labels, part._places = self._labels.copy(), self._places.copy()
+        return part
 
-    def labels(self, position: int, role: str) -> Labels:
-        j, element = self._places[position]
-        if element is not None:
-            return self.chunks(position, role), None
-        return self._convert_labels(self._column(j), Place(role, self._labels[j]))
+    def series(self, name: str, role: str) -> Any:
+        """The caller's own column, or a copy of one element of its cells."""
+        j, element = self._places[name]
+        return self._column(j) if element is None else np.concatenate(self.chunks(name, role))
 
-    def chunks(self, position: int, role: str) -> Chunks:
-        j, element = self._places[position]
+    def chunks(self, name: str, role: str) -> Chunks:
+        j, element = self._places[name]
         if j not in self._converted:
-            self._converted[j] = self._convert(self._column(j), Place(role, self._labels[j]))
+            self._converted[j] = number_chunks(self._column(j), Place(role, self._labels[j]))
         whole = self._converted[j]
         return whole if element is None else [chunk[:, element] for chunk in whole]
 
 
-def as_frame(value: Any, role: str) -> Frame | None:
-    """Return None if the value is neither a frame nor a series."""
+def _kind_of(dtype: Any) -> Literal["category", "nested", "plain"]:
+    """For a dtype of narwhals, pandas or NumPy. The cells of a nested column may be arrays."""
+    if isinstance(dtype, np.dtype):
+        return "nested" if dtype.kind == "O" else "plain"
+    if hasattr(dtype, "pyarrow_dtype"):
+        import pyarrow as pa
+
+        dtype = narwhals_of(pa.chunked_array([], dtype.pyarrow_dtype)).dtype
+    if isinstance(dtype, nw.Array | nw.List | nw.Object):
+        return "nested"
+    coded = isinstance(dtype, nw.Categorical | nw.Enum) or hasattr(dtype, "categories")
+    return "category" if coded else "plain"
+
+
+def _kind_of_series(series: Any) -> str:
+    if library_of(series) == "numpy" and series.ndim > 1:
+        return "nested"
+    native = library_of(series) in ("numpy", "pandas")
+    return _kind_of(series.dtype if native else narwhals_of(series).dtype)
+
+
+# narwhals takes longer to look at a pandas frame than the fit of a thousand rows takes.
+def _of_pandas(native: Any, role: str) -> Frame:
+    labels = native.columns.tolist()
+    kinds = list(map(_kind_of, native.dtypes.tolist()))
+    frame = Frame(role, labels, lambda j: native[labels[j]], len(native), kinds)
+    frame.row_index = native.index
+    return frame
+
+
+def _of_frame(data: nw.DataFrame[Any], role: str) -> Frame:
+    native, schema = data.to_native(), data.schema
+    labels, kinds = schema.names(), list(map(_kind_of, schema.dtypes()))
+    frame = Frame(role, labels, lambda j: native[labels[j]], len(data), kinds)
+    if data.implementation.is_pyarrow():
+        stored = (native.schema.pandas_metadata or {}).get("index_columns", ())
+        frame.taken |= {name for name in stored if isinstance(name, str) and name in frame.names}
+    frame.library = "pyarrow" if data.implementation.is_pyarrow() else "polars"
+    return frame
+
+
+def _of_series(series: Any, role: str) -> Frame:
+    name = getattr(series, "name", None)
+    label = role if (unnamed := name in (None, "")) else str(name)
+    frame = Frame(role, [label], lambda _: series, len(series), [_kind_of_series(series)])
+    frame.named, frame.library, frame.flat = (
+        not unnamed,
+        library_of(series),
+        frame.names == (label,),
+    )
+    return frame
+
+
+def _of_columns(given: Mapping[Any, Any], role: str, known: Sequence[str] = ()) -> Frame:
+    """A single value stands for every row. So does a list, where its elements are ``known``."""
+
+    def is_single(label: Any, value: Any) -> bool:
+        if isinstance(value, str | bytes | Mapping) or not hasattr(value, "__len__"):
+            return True
+        if getattr(value, "ndim", 1) == 0:
+            return True
+        return f"{label}[0]" in known and np.ndim(next(iter(value), [])) == 0
+
+    whole = {str(k): as_series(v) for k, v in given.items() if not is_single(k, v)}
+    if len(lengths := {len(series): name for name, series in whole.items()}) > 1:
+        (rows, first), (others, second) = list(lengths.items())[:2]
+        raise ValueError(
+            f"{role} has {rows} rows in {first!r} and {others} in {second!r}; make them agree"
+        )
+    indexed = {f"{role}[{name!r}]": s for name, s in whole.items() if index_of(s) is not None}
+    require_aligned(None, **indexed)
+    rows = next(iter(lengths), 1)
+    columns = [
+        whole[str(label)] if str(label) in whole else np.repeat(objects([value]), rows)
+        for label, value in given.items()
+    ]
+    frame = Frame(role, list(given), columns.__getitem__, rows, list(map(_kind_of_series, columns)))
+    frame.row_index = index_of(next(iter(indexed.values()), None))
+    return frame
+
+
+def as_frame(value: Any, role: str, known: Sequence[str] = ()) -> Frame | None:
+    """Return None unless the value has named columns, or is a series.
+
+    ``known`` are the columns that a fit reads. A pandas series with those labels is one row.
+    """
     if isinstance(value, Frame):
         return value
-    if (pa := nw.dependencies.get_pyarrow()) is not None:
-        if isinstance(value, pa.RecordBatch):
-            value = pa.Table.from_batches([value])
-        elif isinstance(value, pa.Array):
-            value = pa.chunked_array([value])
-    data = nw.from_native(value, allow_series=True, pass_through=True)
-    if isinstance(data, nw.LazyFrame):
-        raise TypeError(f"{role} is a lazy frame; collect it first, or stream it through Moments")
-    return Frame(data, role) if isinstance(data, nw.DataFrame | nw.Series) else None
+    if isinstance(value, Mapping):
+        return _of_columns(value, role, known)
+    if isinstance(value, np.ndarray):
+        return _of_columns({name: value[name] for name in value.dtype.names or ()}, role)
+    if isinstance(value, list | tuple):
+        if not all(isinstance(row, Mapping) for row in value):
+            raise TypeError(f"{role} has both dicts and other rows; give a dict for each")
+        labels = dict.fromkeys(label for row in value for label in row)
+        return _of_columns({k: objects([row.get(k) for row in value]) for k in labels}, role)
+    if nw.dependencies.is_pandas_like_dataframe(value):
+        return _of_pandas(value, role)
+    if (pa := nw.dependencies.get_pyarrow()) is not None and isinstance(value, pa.RecordBatch):
+        value = pa.Table.from_batches([value])
+    if hasattr(type(value), "columns"):
+        data = nw.from_native(value, pass_through=True)
+        if isinstance(data, nw.LazyFrame):
+            raise TypeError(
+                f"{role} is a lazy frame; collect it first, or stream it through Moments"
+            )
+        return _of_frame(data, role) if isinstance(data, nw.DataFrame) else None
+    if library_of(series := as_series(value)) == "numpy":
+        return None
+    index = index_of(value)  # A pandas index or array has none of its own.
+    if known and index is not None and str(series.name) not in known and known[0] in index:
+        return _of_columns(series.to_dict(), role, known)
+    frame = _of_series(series, role)
+    frame.row_index = index
+    return frame

@@ -1,138 +1,148 @@
-"""Reads a column as a category: codes, and the levels that they stand for.
+"""Arguments that have labels, such as a dict or a pandas series, which are matched by name."""
 
-A column of a category dtype has its codes already, and one of numbers needs none.
-"""
-
-import datetime
-import numbers
-from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import NUMERIC, is_real
-from .columns import Chunks, Place, arrow_chunks, pandas_chunks, polars_chunks
-
-Level: TypeAlias = bool | int | float | str
+from .._warnings import listing
+from .data import Names, frame_of, read
 
 
-class Dictionary(NamedTuple):
-    levels: list[Level]
-    ordered: bool = False
+class Axis(NamedTuple):
+    """What the labels along one axis of an argument may name."""
+
+    what: str
+    places: dict[str, Sequence[int]]  # A later entry overrides an earlier one that it overlaps.
+    size: int
+    named: bool = True  # Otherwise the names are made up, and labels that match none are ignored.
+    default: Any = ...  # For a place that no label names. The ellipsis stands for an error.
+
+    @classmethod
+    def of(cls, what: str, names: Sequence[str], named: bool = True) -> "Axis":
+        return cls(what, {name: [j] for j, name in enumerate(names)}, len(names), named)
+
+    def sources(self, labels: list[str], name: str) -> list[int] | None:
+        """For each place the position of its label, or −1."""
+        if not self.named and self.places.keys().isdisjoint(labels):
+            return None
+        if unknown := [label for label in labels if label not in self.places]:
+            raise ValueError(
+                f"{name} has the label {unknown[0]!r:.60}, which names no {self.what}; choose "
+                f"from {listing(list(self.places))}, or give a list to match by position"
+            )
+        given = {label: i for i, label in enumerate(labels)}
+        if len(given) < len(labels):
+            twice = next(label for i, label in enumerate(labels) if given[label] != i)
+            raise ValueError(f"{name} has the label {twice!r:.60} twice; give each once")
+        found = np.full(self.size, -1)
+        for label, places in self.places.items():
+            if label in given:
+                found[list(places)] = given[label]
+        if self.default is ... and (found < 0).any():
+            lacking = [n for n, places in self.places.items() if np.argmin(found) in places]
+            raise ValueError(
+                f"{name} lacks the label {lacking[-1]!r}; give each {self.what} a value"
+            )
+        sources: list[int] = found.tolist()
+        return sources
 
 
-Labels: TypeAlias = tuple[Chunks, Dictionary | None]
+def feature_axis(fit: Any) -> Axis:
+    """The name of a term stands for all of its features. ``fit`` is the kernel's."""
+    features = Axis.of("feature", fit.feature_names(), bool(fit.predictor.names()))
+    terms = {term.name: range(term.first, term.first + term.count) for term in fit.terms()}
+    wider = {name: places for name, places in terms.items() if name not in features.places}
+    return features._replace(places=wider | features.places)
 
 
-def _level(value: Any) -> Level:
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]").item()
-    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] not in "YM":
-        value = value.astype("timedelta64[us]").item()
-    if isinstance(value, datetime.timedelta):
-        # pandas' subclass has another text, and in version 2 may leave the base's fields at 0.
-        return str(datetime.timedelta(value.days, value.seconds, value.microseconds))
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    if isinstance(value, numbers.Integral) and is_real(type(value)):
-        return int(value) if -(2**63) <= int(value) < 2**64 else str(value)
-    if is_real(type(value)):
-        return float(value)
-    if isinstance(value, datetime.datetime):  # A day is the same level as its midnight.
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+def labels_of(value: Any) -> list[list[str] | None]:
+    """Those of each axis. An index that only counts from 0 has none."""
+    if isinstance(value, Mapping):
+        return [list(map(str, value))]
+    if hasattr(value, "iloc"):
+        counts = (axis.tolist() == list(range(len(axis))) for axis in value.axes)
+        return [None if c else list(map(str, a)) for c, a in zip(counts, value.axes, strict=True)]
+    tabular = hasattr(value, "columns") and (frame := frame_of(value, "an argument")) is not None
+    return [None, list(frame.names)] if tabular and frame else []
 
 
-def as_levels(values: Iterable[Any]) -> list[Level]:
-    """Numbers stay numbers, and all else counts as its text."""
-    return [
-        value
-        if type(value) is str or (type(value) is int and abs(value) < 2**63)
-        else _level(value)
-        for value in values
-    ]
-
-
-def is_missing(value: Any) -> bool:
-    # Neither NaN, NaT nor pandas' NA is plainly equal to itself.
-    return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
-
-
-def array_labels(cells: Any, missing: Any) -> Labels:
-    if cells.dtype.kind in "mM":  # As a list, nanoseconds would turn into bare integers.
-        distinct, inverse = np.unique(cells, return_inverse=True)
-        return [np.where(missing | np.isnat(cells), -1, inverse)], Dictionary(as_levels(distinct))
-    codes: dict[Any, int] = {}
-    numbered = (codes.setdefault(cell, len(codes)) for cell in cells.tolist())
-    values = np.fromiter(numbered, np.int32, len(cells))
-    absent = np.array([is_missing(label) for label in codes])
-    values[missing | absent[values]] = -1
-    levels = as_levels("" if gap else label for label, gap in zip(codes, absent, strict=True))
-    return [values], Dictionary(levels)
-
-
-def pandas_labels(column: Any, place: Place) -> Labels:
-    dtype = column.dtype
-    if hasattr(dtype, "pyarrow_dtype"):
-        return arrow_labels(column.array.__arrow_array__(), place)
-    if hasattr(dtype, "categories"):
-        return [column.array.codes], Dictionary(as_levels(dtype.categories.tolist()), True)
-    if dtype.kind in NUMERIC:
-        return pandas_chunks(column, place), None
-    codes, levels = column.array.factorize()
-    return [codes], Dictionary(as_levels(levels))
-
-
-def polars_labels(column: Any, place: Place) -> Labels:
-    import polars as pl
-
-    dtype = column.dtype
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
-        return polars_chunks(column, place), None
-    if dtype == pl.Object:
-        return array_labels(column.to_numpy(), False)
-    if dtype == pl.Enum:
-        return polars_chunks(column.to_physical(), place), Dictionary(list(dtype.categories), True)
-    seen = column.unique().drop_nulls()
-    if dtype == pl.String:
-        codes, numbered = column.cast(pl.Enum(seen)).to_physical(), list(range(len(seen)))
-    elif dtype == pl.Categorical:  # Other columns may share its codes, so not all are in use.
-        codes, numbered = column.to_physical(), seen.to_physical().to_list()
+def arranged(value: Any, name: str, *axes: Axis | None) -> Any:
+    """The values in the order of these axes. One without labels is left as it is."""
+    if not any(labels := labels_of(value)):
+        return value
+    if isinstance(value, Mapping):
+        values = np.array(list(value.values()), dtype=object)
     else:
-        codes, numbered = column.rank("dense"), seen.rank("dense").to_list()
-    levels: list[Level] = [""] * (max(numbered, default=0) + 1)
-    for code, level in zip(numbered, as_levels(seen), strict=True):
-        levels[code] = level
-    return polars_chunks(codes, place), Dictionary(levels)
+        values = value.to_numpy() if hasattr(value, "iloc") else read(value, name).dense()
+    for number, (own, axis) in enumerate(zip(labels, axes, strict=False)):
+        if own is None or axis is None:
+            continue
+        axis = axis._replace(named=True) if isinstance(value, Mapping) else axis
+        if (sources := axis.sources(own, name)) is None:
+            continue
+        if -1 in sources:
+            default = np.full_like(values.take([0], number), axis.default, dtype=object)
+            values = np.concatenate([values, default], number)
+        values = values.take(sources, number)
+    return values.tolist() if values.dtype.kind == "O" else values
 
 
-def arrow_labels(column: Any, place: Place) -> Labels:
-    import pyarrow as pa
+class Labels:
+    """The names of a model's parts. Those of the features are learnt when they are first needed."""
 
-    ordered = False
-    if pa.types.is_dictionary(kind := column.type):
-        ordered = kind.ordered
-        # A null or a NaN may hide in the dictionary itself.
-        if any(c.dictionary.is_null(nan_is_null=True).true_count for c in column.chunks):
-            return arrow_labels(column.cast(kind.value_type), place)
-    elif any(
-        test(kind)
-        for test in (
-            pa.types.is_integer,
-            pa.types.is_floating,
-            pa.types.is_boolean,
-            pa.types.is_null,
-        )
-    ):
-        return arrow_chunks(column, place), None
-    else:
-        column = column.dictionary_encode()
-    chunks = column.unify_dictionaries().chunks
-    codes = arrow_chunks(pa.chunked_array([chunk.indices for chunk in chunks]), place)
-    return codes, Dictionary(as_levels(chunks[0].dictionary.to_pylist()), ordered)
+    def __init__(self, outline: Callable[[], Any], targets: Names) -> None:
+        self._outline = outline
+        self._fit: Any = None
+        self.targets = Axis.of("target", targets or (), bool(targets))
+
+    def _known(self) -> Any:
+        self._fit = self._fit or self._outline()
+        return self._fit
+
+    def features(self, default: Any = ...) -> Axis:
+        return feature_axis(self._known())._replace(default=default)
+
+    def penalties(self) -> Axis:
+        terms = [term for term in self._known().terms() if term.lam_count]
+        places: Any = {t.name: range(t.first_lam, t.first_lam + t.lam_count) for t in terms}
+        return Axis("penalised term", places, sum(t.lam_count for t in terms), default=None)
 
 
-def is_category(dtype: Any) -> bool:
-    """pandas' category, polars' Categorical and Enum, or Arrow's dictionary."""
-    dtype = getattr(dtype, "pyarrow_dtype", dtype)
-    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
+class Labelled(NamedTuple):
+    """An argument that is converted once the names are known."""
+
+    convert: Callable[[Labels], Any]
+
+
+def by_label(convert: Callable[..., Any], axes: Callable[[Labels], Any], **values: Any) -> Any:
+    """Return ``convert`` of the values, or a `Labelled` if some need arranging along their axes.
+
+    ``axes`` gives a tuple of those for each value.
+    """
+    if not any(any(labels_of(value)) for value in values.values()):
+        return convert(*values.values())
+
+    def later(labels: Labels) -> Any:
+        pairs = zip(values.items(), axes(labels), strict=True)
+        return convert(*(arranged(value, name, *own) for (name, value), own in pairs))
+
+    return Labelled(later)
+
+
+def matched(
+    settings: dict[str, Any], arguments: Sequence[Any], targets: Names, outline: Callable[..., Any]
+) -> list[Any]:
+    """Return the arguments and then the settings, with nothing `Labelled` left in them.
+
+    ``outline`` makes the kernel's outline of the model from settings.
+    """
+    if Labelled not in map(type, (*arguments, *settings.values())):
+        return [*arguments, settings]
+    quiet = {"penalty": None, "bounds": None, "progress": False}
+    labels = Labels(lambda: outline(settings | quiet), targets)
+
+    def ready(value: Any) -> Any:
+        return value.convert(labels) if isinstance(value, Labelled) else value
+
+    return [*map(ready, arguments), {name: ready(value) for name, value in settings.items()}]

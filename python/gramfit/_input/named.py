@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .data import read, require_aligned
+from .data import frame_of, read, rows_of
+from .keys import Key
+from .series import as_series, require_aligned
 
 
 def is_name(value: Any) -> bool:
@@ -13,50 +15,92 @@ def is_name(value: Any) -> bool:
     return len(listed) > 0 and all(isinstance(item, str) for item in listed)
 
 
-def _frame_of(X: Any) -> Any:
-    if isinstance(X, np.ndarray | list | tuple):
-        return None
-    from .frames import as_frame
-
-    return as_frame(X, "X")
+def as_table(X: Any) -> Any:
+    """X as a `Frame`, which remembers the columns that are set aside, if it is any kind of one."""
+    return frame_of(X, "X") or X
 
 
-def _taken(frame: Any, value: Any, role: str) -> Any:
-    if not is_name(value):
-        return value
-    if frame is None or not frame.named:
+def has_column(X: Any, name: Any) -> bool:
+    """Whether the table has this column, or each of a tuple of them."""
+    names = name if isinstance(name, tuple) else [name]
+    return getattr(X, "named", False) and all(isinstance(n, str) and X.has(n) for n in names)
+
+
+def _set_aside(X: Any, value: Any, role: str) -> list[str]:
+    if not getattr(X, "named", False):
         raise TypeError(
             f"{role} is {value!r:.60}, but X has no column names; pass a data frame, or give "
-            f"{role} as real numbers"
+            f"{role} as real numbers or keys, one for each row"
         )
-    names = frame.take([value] if isinstance(value, str) else list(value), role)
-    return read(frame, role, names)._replace(flat=names == [value])
+    names: list[str] = X.take([value] if isinstance(value, str) else value, role)
+    return names
+
+
+def _taken(X: Any, value: Any, role: str) -> Any:
+    if not is_name(value):
+        return value
+    names = _set_aside(X, value, role)
+    return read(X, role, names)._replace(flat=names == [value])
+
+
+def _repeated_targets(X: Any, y: Any) -> list[str]:
+    """The columns of X that y holds too, by the same name and with the same values."""
+
+    def values(frame: Any, name: str) -> Any:
+        return read(frame, "y", [name]).dense([0])
+
+    shared = [name for name in y.names if name in X.names] if y.named and y.rows == X.rows else []
+    return [n for n in shared if np.array_equal(values(y, n), values(X, n), equal_nan=True)]
 
 
 def separate(X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
     """Return the three, with any names replaced by their columns."""
+    X = as_table(X)
     require_aligned(X, y=y, weights=weights)
-    frame = _frame_of(X)
-    return frame or X, _taken(frame, y, "y"), _taken(frame, weights, "weights")
+    if is_name(y):
+        y = _taken(X, y, "y")
+        X.targets.update(y.names)
+    elif getattr(X, "named", False) and (targets := frame_of(y, "y")) is not None:
+        y = targets
+        X.targets.update(X.take(_repeated_targets(X, y), "y"))
+    return X, y, _taken(X, weights, "weights")
 
 
-def column_of(X: Any, value: Any, role: str) -> Any:
-    """The column of X that the value names, which is then no feature; or else the value itself."""
-    if not isinstance(value, str):
-        require_aligned(X, **{role: value})
-        return value
-    frame = _frame_of(X)
-    if frame is None or not frame.named:
-        raise TypeError(
-            f"{role} is {value!r:.60}, but X has no column names; pass a data frame, or give "
-            f"{role} a value for each row"
-        )
-    return frame.native(frame.names.index(frame.take([value], role)[0]))
+def lists_columns(X: Any, given: Any) -> bool:
+    """Whether a list has a key's columns, and not a value for each row."""
+    if not isinstance(given, list | tuple) or not given:
+        return False
+    if isinstance(given[0], str) and len(given) == rows_of(X):
+        return has_column(X, tuple(given))
+    if isinstance(given[0], str):
+        return hasattr(X, "named") and any(has_column(X, name) for name in given[:2])
+    if isinstance(given[0], list | tuple):
+        return len(given) != rows_of(X)
+    return not isinstance(given[0], bytes) and hasattr(given[0], "__len__")
 
 
-def read_keys(X: Any, keys: Any, gaps: bool, role: str = "by") -> Any:
-    """One label for each row, as the kernel reads it."""
-    column = column_of(X, keys, role)
-    return read(
-        column, role, reads=lambda _, count: dict.fromkeys(range(count), True), gaps=gaps
-    ).data
+def _columns_of(X: Any, given: Any, role: str) -> list[tuple[str | None, Any]]:
+    if isinstance(given, str):
+        found: list[tuple[str | None, Any]] = [
+            (name, X.series(name, role)) for name in _set_aside(X, given, role)
+        ]
+    elif lists_columns(X, given):
+        return [column for part in given for column in _columns_of(X, part, role)]
+    elif hasattr(given, "nlevels") and given.nlevels > 1:
+        found = [(n, as_series(given.get_level_values(j))) for j, n in enumerate(given.names)]
+    elif (frame := frame_of(given, role)) is not None:
+        require_aligned(X, **{role: frame})
+        found = [(n if frame.named else None, frame.series(n, role)) for n in frame.names]
+    elif (values := as_series(given)).ndim in (1, 2):
+        found = [(None, column) for column in (values.T if values.ndim == 2 else [values])]
+    else:
+        raise ValueError(f"{role} has shape {values.shape}; give a key for each row, or a name")
+    return found
+
+
+def key_of(X: Any, given: Any, role: str) -> Key:
+    """A column of X that is named here is then no feature. X is as `as_table` returns it."""
+    if not (columns := _columns_of(X, given, role)):
+        raise ValueError(f"{role} has no column; give a key for each row, or a name")
+    names, series = zip(*columns, strict=True)
+    return Key(role, tuple(None if name is None else str(name) for name in names), series)

@@ -8,6 +8,8 @@ import numpy as np
 from .._basis.basis import Basis
 from .arrays import as_flag, as_float, as_floats, as_matrix, as_threads, as_whole
 from .data import read
+from .labels import by_label
+from .named import has_column, key_of
 from .robust import Errors
 
 Precision: TypeAlias = Literal["auto", "double", "extended"]
@@ -51,9 +53,21 @@ def drops(options: Options) -> bool:
     return isinstance(missing := options.get("missing"), str) and missing == "drop"
 
 
+_OUR_NAMES = {"alpha": "lam", "alphas": "lams", "sample_weight": "weights"}
+_OUR_NAMES |= {"fit_intercept": "intercept", "n_jobs": "threads"}
+
+
 def require_among(options: Any, known: Any) -> None:
     if unknown := [name for name in options if name not in known]:
-        raise TypeError(f"unexpected keyword argument {unknown[0]!r}; choose from {sorted(known)}")
+        ours = _OUR_NAMES.get(unknown[0])
+        cure = f"here it is called {ours}" if ours else f"choose from {sorted(known)}"
+        cure += ", or lams where there are several" * (ours == "lam")
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}; {cure}")
+
+
+def per_target(value: Any, name: str) -> Any:
+    """One number, or one for each target."""
+    return by_label(lambda v: as_floats(v, name), lambda n: [(n.targets,)], **{name: value})
 
 
 def settings_of(options: Options) -> Settings:
@@ -63,7 +77,11 @@ def settings_of(options: Options) -> Settings:
         "intercept": lambda value: as_flag(value, "intercept"),
         "standardize": lambda value: as_flag(value, "standardize"),
         "weights": lambda value: read(value, "weights", gaps=drops(options)).data,
-        "penalty": lambda value: as_matrix(value, "penalty"),
+        "penalty": lambda value: by_label(
+            lambda given: as_matrix(given, "penalty"),
+            lambda n: [(n.features(),) * 2],
+            penalty=value,
+        ),
         "threads": as_threads,
         "bounds": _limits,
     }
@@ -74,7 +92,7 @@ def settings_of(options: Options) -> Settings:
     return given
 
 
-def _limits(bounds: Any) -> tuple[list[float], list[float]]:
+def _limits(bounds: Any) -> Any:
     """The kernel checks their number and values."""
     if isinstance(bounds, np.ndarray):
         bounds = bounds.tolist()
@@ -86,10 +104,15 @@ def _limits(bounds: Any) -> tuple[list[float], list[float]]:
             given = [none if limit is None else limit for limit in given]
         return [] if given is None else as_floats(given, "bounds")
 
-    return side(bounds[0], -np.inf), side(bounds[1], np.inf)
+    return by_label(
+        lambda lower, upper: (side(lower, -np.inf), side(upper, np.inf)),
+        lambda names: [(names.features(None),)] * 2,
+        **{"the lower side of bounds": bounds[0], "the upper side of bounds": bounds[1]},
+    )
 
 
-def search(lams: Any, cv: Any, per_target: bool, by_r2: bool = False) -> Settings:
+def search(lams: Any, cv: Any, per_target: bool, by_r2: bool = False, X: Any = None) -> Settings:
+    """``cv`` may name columns of X, which is as `as_table` returns it."""
     method, folds, groups, splits = "groups", 0, None, []
     if isinstance(cv, Iterator):
         cv = list(cv)
@@ -99,13 +122,13 @@ def search(lams: Any, cv: Any, per_target: bool, by_r2: bool = False) -> Setting
         method, folds = "folds", as_whole(cv, "cv, the number of folds,")
     elif isinstance(cv, list | tuple) and (not cv or _is_pair(cv[0])):
         method, splits = "splits", [_split(pair) for pair in cv]
-    elif np.ndim(cv) == 0:
+    elif not has_column(X, cv) and (isinstance(cv, str) or not hasattr(cv, "__len__")):
         raise ValueError(
-            f"cv is {cv!r}; give 'loo', 'gcv', a number of folds, each row's fold, a splitter or "
-            "(train, test) pairs"
+            f"cv is {cv!r}; give 'loo', 'gcv', a number of folds, each row's fold or the name of "
+            "their column, a splitter, or (train, test) pairs"
         )
     else:
-        groups = _labels(cv)
+        groups = key_of(X, cv, "cv").read(named=False)
     return {
         "lams": None if lams is None else as_floats(lams, "lams"),
         "method": method,
@@ -131,17 +154,7 @@ def _split(pair: Any) -> tuple[Any, Any]:
     return train, test
 
 
-def _labels(cv: Any) -> Any:
-    labels = np.asarray(cv)
-    if labels.dtype.kind in "fiub":
-        return as_matrix(cv if isinstance(cv, np.ndarray) else labels, "cv")
-    try:
-        return np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
-    except TypeError as error:
-        raise ValueError("cv has missing or mixed labels; give each row a fold") from error
-
-
-def prior(noise_var: Any, prior_var: Any, mean: Any) -> Settings:
+def _prior(noise_var: Any, prior_var: Any, mean: Any) -> Settings:
     if mean is not None:
         mean = as_matrix([mean] if np.ndim(mean) == 0 else mean, "prior_mean")
     return {
@@ -151,7 +164,17 @@ def prior(noise_var: Any, prior_var: Any, mean: Any) -> Settings:
     }
 
 
-def fixed_lams(given: Any) -> list[float | None]:
+def prior(noise_var: Any, prior_var: Any, mean: Any) -> Any:
+    return by_label(
+        _prior,
+        lambda names: [(names.targets,), (names.targets,), (names.features(0.0), names.targets)],
+        noise_var=noise_var,
+        prior_var=prior_var,
+        prior_mean=mean,
+    )
+
+
+def _fixed_lams(given: Any) -> list[float | None]:
     """Row by row. The kernel checks their number and values."""
     if given is None:
         return []
@@ -159,3 +182,7 @@ def fixed_lams(given: Any) -> list[float | None]:
     if values.ndim > 2:
         raise ValueError(f"lams has shape {values.shape}; give a value or None for each penalty")
     return [None if lam is None else as_float(lam, "a value of lams") for lam in values.flat]
+
+
+def fixed_lams(given: Any) -> Any:
+    return by_label(_fixed_lams, lambda names: [(names.penalties(), names.targets)], lams=given)

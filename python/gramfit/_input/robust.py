@@ -1,12 +1,12 @@
 """What the estimators take as ``errors`` and ``absorb``."""
 
-import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
 from .arrays import as_whole
-from .data import require_aligned
-from .named import read_keys
+from .keys import Key
+from .named import is_name, key_of
+from .text import require_order_of_time
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,7 @@ class Clustered:
     ----------
     a : array of shape (N,), or the name of a column
         Each row's cluster. A named column is not used as a feature, unless a basis is placed on it.
+        A tuple of columns makes a cluster of each of their combinations.
     b : array of shape (N,), or the name of a column, optional
         A second way in which the rows cluster, such as by year as well as by firm.
 
@@ -75,6 +76,11 @@ ErrorKind: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
 Errors: TypeAlias = ErrorKind | Clustered | NeweyWest
 
 
+def _combines(factor: Any) -> bool:
+    """Whether it is a few names of columns, and not a text for each row."""
+    return isinstance(factor, tuple) and is_name(factor) and len(set(factor)) == len(factor)
+
+
 def factors_of(absorb: Any) -> list[tuple[Any, Any]]:
     """Each factor's name, or else its position, and what stands for it."""
     if absorb is None:
@@ -91,40 +97,30 @@ def factors_of(absorb: Any) -> list[tuple[Any, Any]]:
     if several and all(isinstance(f, str) for f in absorb):
         several = len(set(absorb)) == len(absorb)
     names = [
-        f if isinstance(f, str) else getattr(f, "name", None)
+        f if isinstance(f, str) else tuple(f) if _combines(f) else getattr(f, "name", None)
         for f in (absorb if several else [absorb])
     ]
     unique = [name if name and names.count(name) == 1 else i for i, name in enumerate(names)]
     return list(zip(unique, absorb if several else [absorb], strict=True))
 
 
-def key_names(errors: Any) -> tuple[str, ...]:
+def key_names(errors: Any) -> tuple[Any, ...]:
     """The columns of X that the errors name."""
     keys = (getattr(errors, role, None) for role in ("a", "b", "time", "by"))
-    return tuple(key for key in keys if isinstance(key, str))
+    return tuple(key for key in keys if isinstance(key, str) or _combines(key))
 
 
-def _in_order_of_time(keys: Any) -> Any:
-    """Text is sorted as text, which is the order of time only from the year down: 2024-03-09."""
-    dictionary = keys[2].get(0) if isinstance(keys, tuple) else None
-    if dictionary is None or dictionary.ordered:
-        return keys
-    before: list[int] = []
-    for text in sorted(level for level in dictionary.levels if isinstance(level, str) and level):
-        parts = list(map(int, re.findall(r"\d+", text)))
-        if not re.fullmatch(r"\d{4}[-+/:. \dQTWZ]*", text) or parts < before:
-            raise ValueError(
-                f"time holds {text!r:.60}, and such values do not sort in the order of time; "
-                "give numbers, dates, or a category whose levels are in order"
-            )
-        before = parts
-    return keys
+def _read_time(key: Key) -> Any:
+    time = key.read(named=False)
+    for levels, ordered, ranked in time[2].values():
+        # A category of text is sorted as text, unless someone has put it in another order.
+        if not ranked and (not ordered or levels == sorted(levels, key=str)):
+            require_order_of_time(levels)
+    return time
 
 
-def read_inference(
-    X: Any, original: Any, errors: Any, factors: list[tuple[Any, Any]], gaps: bool
-) -> dict[str, Any]:
-    """Return the kernel's settings. ``original`` is the caller's X, whose index the keys share."""
+def read_inference(X: Any, errors: Any, factors: list[Key]) -> dict[str, Any]:
+    """Return the kernel's settings."""
     clusters, lags = [], 0
     if isinstance(errors, Clustered):
         kind, clusters = "clustered", [errors.a] if errors.b is None else [errors.a, errors.b]
@@ -138,17 +134,12 @@ def read_inference(
             "gf.NeweyWest(lags)"
         )
 
-    def keys(column: Any, role: str) -> Any:
-        if column is None:
-            return None
-        require_aligned(original, **{role: column})
-        return read_keys(X, column, gaps, role)
-
+    time, by = getattr(errors, "time", None), getattr(errors, "by", None)
     return {
         "errors": kind,
         "lags": lags,
-        "time": _in_order_of_time(keys(getattr(errors, "time", None), "time")),
-        "by": keys(getattr(errors, "by", None), "by"),
-        "clusters": [keys(c, "clusters") for c in clusters],
-        "absorb": [keys(f, "absorb") for _, f in factors],
+        "time": None if time is None else _read_time(key_of(X, time, "time")),
+        "by": None if by is None else key_of(X, by, "by").read(named=False),
+        "clusters": [key_of(X, each, "clusters").read(named=False) for each in clusters],
+        "absorb": [factor.read() for factor in factors],
     }

@@ -1,61 +1,54 @@
 """Reads the times of a rolling fit, and its window in their unit."""
 
-import datetime
-import re
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .arrays import as_float
-from .columns import with_gaps
-from .data import read
-
-_UNITS = {"w": "W", "d": "D", "h": "h", "min": "m", "s": "s", "ms": "ms", "us": "us", "ns": "ns"}
-
-
-def _stamps(time: Any) -> Any:
-    """As an array of dates or durations, or None for numbers."""
-    import narwhals.stable.v2 as nw
-
-    series = nw.from_native(time, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        if series.dtype.is_numeric():
-            return None
-        time = series.to_numpy()
-    values = np.asarray(getattr(time, "values", time))  # A pandas index may have a time zone.
-    if values.dtype.kind == "O" and any(isinstance(v, datetime.date) for v in values.flat):
-        values = values.astype("datetime64[us]")
-    if values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] in "YM":
-        values = values.astype("datetime64[D]")
-    return values if values.dtype.kind in "mM" else None
+from .columns import Place, number_chunks, tick_chunks
+from .dates import MONTHS, UNITS, months_of, nanoseconds_of, stamps_of, tick_of
+from .keys import Key
 
 
-def _duration(window: Any) -> np.timedelta64 | None:
-    if isinstance(window, str) and (found := re.fullmatch(r"(\d+) ?([a-zA-Z]+)", window)):
-        unit: Any = _UNITS.get(found[2].lower() if found[2] in ("W", "D") else found[2])
-        return unit and np.timedelta64(int(found[1]), unit)
-    if isinstance(window, datetime.timedelta):
-        return np.timedelta64(getattr(window, "asm8", window))  # That of pandas has nanoseconds.
-    fixed = (
-        isinstance(window, np.timedelta64) and np.datetime_data(window.dtype)[0] in _UNITS.values()
-    )
-    return window if fixed else None
+def _months_before(clock: NDArray[Any], months: int) -> NDArray[Any]:
+    """The same day and hour so many months earlier, or that month's last day if it is shorter.
+
+    If every date is the end of a month, so is the result: a month before 30 April is 31 March.
+    """
+    day, month = clock.astype("M8[D]"), clock.astype("M8[M]")
+    known = ~np.isnat(clock)
+    # Further back than the data reach, a date could overflow its unit and changes nothing.
+    first = month[known].min() if known.any() else np.datetime64("1970-01")
+    earlier = np.maximum(month - np.timedelta64(min(months, 2**40), "M"), first - np.timedelta64(1))
+    one_day, one_month = np.timedelta64(1, "D"), np.timedelta64(1, "M")
+    last = (earlier + one_month).astype("M8[D]") - one_day
+    if not (day + one_day == month + one_month)[known].all():
+        last = np.minimum(last, earlier.astype("M8[D]") + (day - month))
+    edges: NDArray[Any] = (last + (clock - day)).astype(clock.dtype)
+    return edges
 
 
-def read_times(time: Any, window: Any, gaps: bool) -> tuple[Any, float | None]:
-    """Return the times as the kernel reads them, and the window as a number of their units."""
-    stamps, duration = _stamps(time), _duration(window)
+def read_times(key: Key, window: Any) -> dict[str, Any]:
+    """Return the members of the kernel's Window that describe times."""
+    if len(key.columns) > 1:
+        raise ValueError(f"time has {len(key.columns)} columns; give one, of numbers or dates")
+    (name,), (time,) = key.names, key.columns
+    stamps, length, months = stamps_of(time), nanoseconds_of(window), months_of(window)
     if stamps is None:
-        if duration is not None:
+        numbers: Any = ((), [number_chunks(time, Place("time", name))], {})
+        if length is not None or months is not None:
             raise TypeError(f"window is {window!r}, but time holds numbers; give it in their unit")
-        return read(time, "time", gaps=gaps).data, None if window is None else as_float(
-            window, "window"
-        )
-    if window is not None and duration is None:
+        return {"time": numbers, "duration": None if window is None else as_float(window, "window")}
+    shape: dict[str, Any] = {"time": ((), [tick_chunks(stamps)], {})}
+    if length is not None:
+        shape["duration"] = length / tick_of(stamps)
+    elif months is not None and months > 0 and stamps.dtype.kind == "M":
+        clock: Any = stamps_of(time, local=True)
+        shape["calendar"] = (), list(map(tick_chunks, (clock, _months_before(clock, months)))), {}
+    elif window is not None:
         raise TypeError(
-            f"window is {window!r}, but time holds dates; give a fixed duration, such as a "
-            f"timedelta or '30d', in one of {', '.join(_UNITS)}"
+            f"window is {window!r}, but time holds dates; give a positive duration, such as a "
+            f"timedelta, '30d' or '12mo', in one of {', '.join([*MONTHS, *UNITS])}"
         )
-    tick = np.ones((), stamps.dtype.str.replace("M", "m"))
-    data: Any = ((), [[with_gaps(stamps.view(np.int64), np.isnat(stamps))]], {})
-    return data, None if duration is None else float(duration / tick)
+    return shape

@@ -26,6 +26,7 @@ _HEADER = (
     "names",
     "target_names",
     "flat",
+    "dated",
     "default_basis",
     "dropped",
     "seen",

@@ -47,10 +47,10 @@ class Term:
         summand: _core.Summand = self._fit._summands[self._index]
         return summand
 
-    def _call(self, method: Any, X: Any, threads: int | None) -> Array:
-        values = method(
-            self._index, self._fit._table(X, set(self._summand.inputs)).data, as_threads(threads)
-        )
+    def _call(self, method: Any, X: Any, threads: int | None, over: Any = None) -> Array:
+        """``over`` is a `Table`, over whose rows the effect is then centred."""
+        rows = self._fit._table(X, set(self._summand.inputs)).data
+        values = method(self._index, rows, over and over.data, as_threads(threads))
         result: Array = self._fit._rows(values)
         return result
 

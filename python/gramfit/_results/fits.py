@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _core
 from .._input.arrays import Array, PerTarget, as_threads, per_target
-from .._input.named import separate
+from .._input.named import has_column, key_of
 from .._input.options import Settings
 from .._input.robust import factors_of, read_inference
 from .._warnings import warn_of_coefficients, warn_of_dependence
@@ -144,9 +144,11 @@ class Fit(Result):
     @property
     def absorbed(self) -> dict[Any, tuple[Array, Array]]:
         """Each absorbed factor's levels and effects, by its name or else its position."""
+        factors = self._core.absorbed
+        typed = self._context.levels or [None] * len(factors)
         return {
-            name: (np.array(factor.levels), self._array(factor.effects))
-            for name, factor in zip(self._context.factors, self._core.absorbed, strict=True)
+            name: (np.array(factor.levels if own is None else own), self._array(factor.effects))
+            for name, own, factor in zip(self._context.factors, typed, factors, strict=True)
         }
 
     def _with(self, coef: Any, intercept: Any) -> "Fit":
@@ -161,16 +163,16 @@ class Fit(Result):
 
     def _with_factors(self, X: Any, absorb: Any) -> tuple[Any, Settings]:
         """X, and the settings that hold each row's level of each absorbed factor."""
-        frame, names = separate(X, None, None)[0], self._context.factors
-        if absorb is None and not all(name in getattr(frame, "names", ()) for name in names):
+        frame, names = self._frame(X), self._context.factors
+        if absorb is None and not all(has_column(frame, name) for name in names):
             raise ValueError(
                 f"the fit absorbed {list(names)}, which X lacks; pass each row's levels as absorb"
             )
         factors = [(name, name) for name in names] if absorb is None else factors_of(absorb)
         if set(dict(factors)) == set(names):
             factors = [(name, dict(factors)[name]) for name in names]
-        gaps = self._core.predictor.drops_missing
-        return frame, read_inference(frame, X, "classical", factors, gaps)
+        keys = [key_of(frame, factor, "absorb") for _, factor in factors]
+        return frame, read_inference(frame, "classical", keys)
 
     def predict(self, X: Any, *, threads: int | None = None, absorb: Any = None) -> Array:
         """Return the predictions at new rows, with any absorbed effects.
@@ -178,7 +180,8 @@ class Fit(Result):
         Parameters
         ----------
         X : array, data frame or sparse matrix, shape (N, D) or (N,)
-            The rows. A frame's columns are found by name, and an array's by position.
+            The rows. A frame's columns are found by name, and an array's by position. One row
+            may be a dict or a pandas series, and several a list of dicts.
         threads : int, optional
             The most threads to use. The default is what the estimator was given.
         absorb : array of shape (N,), or a list of those, optional

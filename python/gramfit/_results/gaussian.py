@@ -14,7 +14,7 @@ from .._input.arrays import (
     as_whole,
     read_only,
 )
-from .._input.named import separate
+from .._input.named import has_column, separate
 from .._input.options import Missing, Options, settings_of
 from .._warnings import (
     warn_of_dependence,
@@ -111,10 +111,10 @@ class GaussianFit(Fit):
 
     def _fitted_weights(self, X: Any, weights: Any) -> tuple[Any, Any]:
         """X and the weights, which by default are the column that the fit had."""
-        name = self._context.weights
-        if weights is None and isinstance(name, str):
-            weights = name if name in getattr(separate(X, None, None)[0], "names", ()) else None
-        frame, _, weights = separate(X, None, weights)
+        name, frame = self._context.weights, self._frame(X)
+        if weights is None and has_column(frame, name):
+            weights = name
+        frame, _, weights = separate(frame, None, weights)
         return frame, weights
 
     def _band(self, X: Any, noise: bool, weights: Any, threads: int | None) -> tuple[Any, ...]:

@@ -6,8 +6,9 @@ import numpy as np
 
 from .. import _core
 from .._input.arrays import Array, PerTarget, as_float, as_floats, as_matrix, read_only
-from .._input.data import read, require_aligned
-from .._input.named import is_name, read_keys, separate
+from .._input.data import read
+from .._input.labels import Axis, arranged, feature_axis, labels_of
+from .._input.named import has_column, is_name, key_of, separate
 from .._input.options import Options, settings_of
 from .._warnings import listing
 from .fits import Fit
@@ -158,7 +159,8 @@ class LeastSquaresFit(GaussianFit):
         ----------
         restrictions : name, list of names, or array of shape (q, M)
             The name of a feature, or of a term for all of its features. An array has a column for
-            each entry of ``coef``. Redundant restrictions do not count.
+            each entry of ``coef``. The columns of a data frame, and the labels of a dict or series
+            for one restriction, are matched by name. Redundant restrictions do not count.
         value : float or array of shape (q,)
             What each restriction is claimed to equal.
 
@@ -177,16 +179,24 @@ class LeastSquaresFit(GaussianFit):
         >>> fit.test("x0", 2.0).df
         (1, 2.0)
         """
+        features = feature_axis(self._core)._replace(default=0.0)
         if is_name(restrictions):
-            places = {t.name: range(t.first, t.first + t.count) for t in self._summands}
-            places |= {name: range(j, j + 1) for j, name in enumerate(self.feature_names)}
             names = [restrictions] if isinstance(restrictions, str) else restrictions
-            if unknown := [name for name in names if name not in places]:
+            if unknown := [name for name in names if name not in features.places]:
                 raise ValueError(
-                    f"the test names {unknown[0]!r}; choose from {listing(list(places))}"
+                    f"the test names {unknown[0]!r}; choose from {listing(list(features.places))}"
                 )
-            chosen = [j for name in names for j in places[name]]
-            restrictions = np.equal.outer(chosen, np.arange(len(self.coef)))
+            chosen = [j for name in names for j in features.places[name]]
+            own = self.feature_names
+            tested = Axis.of("restriction", [own[j] for j in chosen])
+            restrictions = np.equal.outer(chosen, np.arange(len(own)))
+        else:
+            labels = labels_of(restrictions)
+            listed = labels[0] if len(labels) == 2 else None
+            tested = Axis.of("restriction", listed or (), bool(listed))
+            axes = (None, features) if len(labels) == 2 else (features,)
+            restrictions = arranged(restrictions, "restrictions", *axes)
+        value = arranged(value, "value", tested)
         rows = np.atleast_2d(as_matrix(restrictions, "the restrictions"))
         values = as_floats(value, "value")
         return self._test_of(
@@ -225,14 +235,13 @@ class LeastSquaresFit(GaussianFit):
             If the fit has bounds or several absorbed factors, or the data do not suit it.
         """
         frame, settings = self._with_factors(X, absorb)
-        require_aligned(X, y=y, weights=weights)
         frame, weights = self._fitted_weights(frame, weights)
         if weights is None and self._context.weights:
             raise ValueError("the fit had row weights, and weights is None; pass the same ones")
         frame, y, _ = separate(frame, y, None)
         gaps = self._core.predictor.drops_missing
-        keys = [key for key in self._context.keys if gaps and key in getattr(frame, "names", ())]
-        settings["clusters"] = [read_keys(frame, key, gaps) for key in keys]
+        keys = [key for key in self._context.keys if gaps and has_column(frame, key)]
+        settings["clusters"] = [key_of(frame, key, "clusters").read(named=False) for key in keys]
         options = Options(weights=weights, missing="drop" if gaps else "raise")
         settings = settings_of(options) | settings
         each = self._core.diagnostics(

@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._input.arrays import Array, as_threads, as_whole
-from .._input.named import read_keys
+from .._input.named import key_of
+from .._input.series import index_of, take
 from .._warnings import warn_of_many, warn_of_worst
 from .result import Result, once
 from .summary import Summary, summarise_many
@@ -110,14 +111,15 @@ class ManyFits(Result):
         """Return a row for each fit, and with several targets for each target of each.
 
         It is the caller's kind of frame, or for arrays one of pandas. In pandas the index is that
-        of the rows, or the groups' keys. In the other libraries the keys are the first column.
+        of the rows, or the groups' keys. In the other libraries the keys are the first columns.
         """
-        index, name = self._context.index, None if self.keys is None else self._context.by or "key"
         fits, targets = self._core.intercept.shape
         each = np.repeat(np.arange(fits), targets)
-        return make_frame(
-            self._context.library, each if index is None else index[each], name, self._columns()
-        )
+        return make_frame(self._context.library, self._labels(each), self._columns())
+
+    def _labels(self, fits: Any) -> Any:
+        """As `make_frame` takes them, for these fits."""
+        return fits if self._context.index is None else self._context.index[fits]
 
     def summary(self) -> Summary:
         """Return how each coefficient varies over the fits, as text or a notebook's table."""
@@ -145,7 +147,7 @@ class RollingFits(ManyFits):
         Parameters
         ----------
         X : array or data frame, shape (N, D) or (N,)
-            Those rows, in the same order.
+            Those rows, in the same order unless a pandas index tells them apart.
         lag : int
             Each row takes the fit so many rows before it in its group, or with ``time`` so many
             distinct times before. So ``lag=1`` is a backtest in which no row sees its own target.
@@ -161,8 +163,26 @@ class RollingFits(ManyFits):
         ValueError
             If X has another number of rows, or ``lag`` is negative.
         """
-        values = self._core.predict(self._table(X).data, as_whole(lag, "lag"), as_threads(threads))
-        return self._predictions(values)
+        places = self._places_of(index_of(X))
+        rows = self._table(X if places is None else X.iloc[np.argsort(places)]).data
+        values = self._core.predict(rows, as_whole(lag, "lag"), as_threads(threads))
+        return self._predictions(values if places is None else values[places])
+
+    def _places_of(self, index: Any) -> Any:
+        """Where these rows were among those fitted, or None if they are taken to be in order."""
+        fitted = self._context.index
+        if index is None or fitted is None or len(index) != len(fitted) or index.equals(fitted):
+            return None
+        places = fitted.get_indexer(index) if fitted.is_unique and index.is_unique else [-1]
+        counts = index.tolist() == list(range(len(index)))
+        if counts and min(places) < 0:
+            return None
+        if counts or min(places) < 0:  # A reset index could pass for the same rows in other order.
+            raise ValueError(
+                "the pandas index of X does not tell which fitted row is which; pass the rows with "
+                "the index and in the order that they were fitted"
+            )
+        return places
 
 
 class GroupedFits(ManyFits):
@@ -177,10 +197,17 @@ class GroupedFits(ManyFits):
 
     @property
     def keys(self) -> Any:
-        """The key of each group, shape (G,), in the order that `Categorical` would give them."""
+        """The key of each group, shape (G,), in the order that `Categorical` would give them.
+
+        A key of several columns is a tuple.
+        """
         keys = self._context.index.view()
         keys.flags.writeable = False
         return keys
+
+    def _labels(self, fits: Any) -> Any:
+        columns = self._context.key_columns or [(self._context.by, self._context.index)]
+        return [(name or "key", take(series, fits)) for name, series in columns]
 
     def predict(self, X: Any, by: Any = None, *, threads: int | None = None) -> Array:
         """Return each row's prediction under the fit of its group.
@@ -205,5 +232,6 @@ class GroupedFits(ManyFits):
         """
         if (by := self._context.by if by is None else by) is None:
             raise TypeError("by is missing; give each row's key, or the name of their column")
-        keys = read_keys(X, by, self._core.predictor.drops_missing)
+        X = self._frame(X)
+        keys = key_of(X, by, "by").read()
         return self._predictions(self._core.predict(self._table(X).data, keys, as_threads(threads)))

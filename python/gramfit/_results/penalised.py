@@ -30,8 +30,12 @@ class PenalisedFit(Fit):
 class ValidatedFit(PenalisedFit):
     def _checked(self) -> Self:
         if self._core.at_edge:
+            chosen = np.ravel(self.lam)
+            edges = np.isin(chosen, (self.lams.min(), self.lams.max()))
+            which = f" of {edges.sum()} of the {len(chosen)} targets" * (len(set(chosen)) > 1)
+            values = " or ".join(f"{lam:g}" for lam in np.unique(chosen[edges]))
             warn(
-                f"the best lam, {self.lam}, is at the edge of lams; "
+                f"the best lam{which}, {values}, is at the edge of lams; "
                 "widen the grid, or pass lams=None to search the whole range",
                 UserWarning,
             )

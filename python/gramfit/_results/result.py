@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from .. import _core
 from .._basis.basis import Basis, present, wrap
-from .._input.data import Names, read
+from .._input.data import Names, Table, Use, frame_of, is_numeric_array, read
+from .._input.rows import RowReader
 from .._io.versions import FORMAT_VERSION, require_known
 
 T = TypeVar("T")
@@ -34,9 +35,21 @@ class Context(NamedTuple):
     library: str = "pandas"  # That of the caller's frame.
     factors: tuple[Any, ...] = ()  # The name, or else the position, of each that was absorbed.
     index: Any = None  # Of many fits: a pandas index of the rows, or the groups' keys.
-    by: str | None = None  # The column of X that those keys came from.
+    by: Any = None  # The name of the column of X that those keys came from, or a tuple of names.
     weights: str | bool = False  # The name of their column, or else whether there were any.
-    keys: tuple[str, ...] = ()  # The columns that the errors read, whose gaps dropped rows too.
+    keys: tuple[Any, ...] = ()  # The columns that the errors read, whose gaps dropped rows too.
+    dated: tuple[tuple[int, str], ...] = ()  # As in `Table`.
+    levels: tuple[Any, ...] = ()  # Of each absorbed factor: see `Key.typed_levels`.
+    key_columns: tuple[
+        tuple[str | None, Any], ...
+    ] = ()  # The groups' keys, in the caller's library.
+
+
+def uses_of(basis: Basis, names: Names, count: int, context: Context) -> dict[int, Use]:
+    """How new rows are read. Dates in place of the numbers that were fitted would be a mistake."""
+    dated = dict(context.dated)
+    uses = basis._reads(names, count)
+    return {j: use if use == "key" or j in dated else "number" for j, use in uses.items()}
 
 
 class Result:
@@ -68,18 +81,31 @@ class Result:
 
     @property
     @once
-    def _uses(self) -> dict[int, bool]:
-        """The columns that it reads, each with whether it is read only as a category."""
+    def _uses(self) -> dict[int, Use]:
         predictor = self._core.predictor
-        return wrap(predictor.basis())._reads(self._names, predictor.inputs())
+        return uses_of(wrap(predictor.basis()), self._names, predictor.inputs(), self._context)
 
-    def _table(self, X: Any, only: set[int] | None = None, by_name: bool = True) -> Any:
-        def reads(_: Names, count: int) -> dict[int, bool]:
-            uses = self._uses.items()
-            return {j: use for j, use in uses if j < count and (only is None or j in only)}
+    @property
+    @once
+    def _row_reader(self) -> RowReader | None:
+        return RowReader(self._names, self._uses) if self._names else None
 
-        names = self._names if by_name else None
-        return read(X, "X", names, reads=reads, gaps=self._core.predictor.drops_missing)
+    def _frame(self, X: Any) -> Any:
+        """New rows as `as_table` returns them. A dict or series may also be one row."""
+        names = self._names or ()
+        return frame_of(X, "X", [names[j] for j in self._uses] if names else ()) or X
+
+    def _table(self, X: Any, only: set[int] | None = None, by_name: bool = True) -> Table:
+        if is_numeric_array(X):
+            return Table(X, None, X.ndim == 1)
+        if type(X) is dict and (reader := self._row_reader) and (row := reader(X)):
+            return row
+
+        def reads(*_: Any) -> dict[int, Use]:
+            return {j: use for j, use in self._uses.items() if only is None or j in only}
+
+        names, gaps = self._names if by_name else None, self._core.predictor.drops_missing
+        return read(self._frame(X), "X", names, reads=reads, gaps=gaps)
 
     @property
     @once

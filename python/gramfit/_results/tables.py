@@ -6,26 +6,24 @@ from typing import Any
 import numpy as np
 
 
-def library_of(X: Any) -> str:
-    """X is as `_call.separate` returns it."""
-    library = getattr(X, "library", "pandas")
-    return library if library in ("polars", "pyarrow") else "pandas"
+def make_frame(library: str, labels: Any, listed: Iterable[tuple[str, Any]]) -> Any:
+    """The labels are a pandas index, or a list of named columns.
 
-
-def make_frame(
-    library: str, labels: Any, name: str | None, listed: Iterable[tuple[str, Any]]
-) -> Any:
-    """The labels are the index in pandas, and elsewhere the first column if they have a name."""
+    Those columns are the index in pandas, and elsewhere come first.
+    """
+    keys = labels if isinstance(labels, list) else []
     columns: dict[str, Any] = {}
-    first = [(name, labels)] if library != "pandas" and name else []
-    for label, values in [*first, *listed]:
+    for label, values in [*keys * (library != "pandas"), *listed]:
         while label in columns:  # A feature may be called "count".
             label += "_"
-        columns[label] = values.tolist() if values.dtype.kind == "O" else values
+        boxed = isinstance(values, np.ndarray) and values.dtype.kind == "O"
+        columns[label] = values.tolist() if boxed else values
     if library == "pandas":
         import pandas as pd
 
-        return pd.DataFrame(columns, index=labels if name is None else pd.Index(labels, name=name))
+        levels = [pd.Index(values, name=name) for name, values in keys] or [labels]
+        index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
+        return pd.DataFrame(columns, index=index)
     import narwhals.stable.v2 as nw
 
     backend: Any = library
@@ -59,4 +57,4 @@ def coefficient_frame(fit: Any) -> Any:
     (names, table), targets = estimates_of(fit), np.size(fit.intercept)
     columns = with_targets(fit._context, len(names), targets)
     columns += [(title, values.ravel()) for title, values in table.items()]
-    return make_frame(fit._context.library, np.repeat(names, targets), "feature", columns)
+    return make_frame(fit._context.library, [("feature", np.repeat(names, targets))], columns)

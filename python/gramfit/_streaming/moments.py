@@ -12,17 +12,18 @@ from .._estimators import linear as _estimators
 from .._estimators.linear import F
 from .._help import parameters_from
 from .._input import options as _options
-from .._input.arrays import Array, PerTarget, as_float, as_floats, per_target, read_only
+from .._input.arrays import Array, PerTarget, as_float, per_target, read_only
 from .._input.call import read_call
-from .._input.data import Names, is_empty, is_numeric_array, read
-from .._input.named import is_name, separate
+from .._input.data import Names, Use, is_numeric_array, read, rows_of
+from .._input.labels import matched
+from .._input.named import is_name, key_of, separate
 from .._input.options import ModelOptions, Options, drops, settings_of
 from .._input.robust import factors_of, read_inference
 from .._io.versions import FORMAT_VERSION, require_known
 from .._results.gaussian import AdditiveFit, Posterior
 from .._results.least_squares import LeastSquaresFit
 from .._results.penalised import LassoFit, RidgeCVFit, RidgeFit
-from .._results.result import Context
+from .._results.result import Context, uses_of
 
 
 class _Started(NamedTuple):
@@ -31,12 +32,13 @@ class _Started(NamedTuple):
     core: _core.Moments
     context: Context
     names: Names
-    uses: dict[int, bool]  # See `Reads`.
+    uses: dict[int, Use]
 
     @classmethod
     def of(cls, core: _core.Moments, context: Context) -> Self:
         names, count = core.columns()
-        return cls(core, context, tuple(names) or None, present(core.basis())._reads(names, count))
+        uses = uses_of(present(core.basis()), names, count, context)
+        return cls(core, context, tuple(names) or None, uses)
 
 
 class Moments:
@@ -122,7 +124,7 @@ class Moments:
             started.core.update(X, y, {})
             return
         options = Options(weights=weights, missing=missing, threads=threads, progress=progress)
-        if is_empty(X) and (is_empty(y) or is_name(y)):
+        if rows_of(X) == 0 and (rows_of(y) == 0 or is_name(y)):
             _core.check_settings(settings_of(options | {"weights": None}))
         elif started:
             self._add(started, X, y, options)
@@ -130,7 +132,7 @@ class Moments:
             self.update(X, y, weights, missing=missing, threads=threads, progress=False)
 
     def _first_rows(self, X: Any, y: Any, options: Options) -> _Started:
-        inputs, targets, settings, context = read_call(X, y, options | {"basis": self._basis})
+        inputs, targets, settings, context, _ = read_call(X, y, options | {"basis": self._basis})
         core = _core.Moments(settings.pop("basis") or Linear()._core, self._precision)
         core.update(inputs, targets, settings)
         return _Started.of(core, context._replace(streamed=True))
@@ -139,7 +141,7 @@ class Moments:
         X, y, options["weights"] = separate(X, y, options["weights"])
         (core, known, columns, uses), gaps = started, drops(options)
         wanted = None if known.flat else known.target_names
-        targets, names, flat = read(y, "y", wanted, True, gaps=gaps)
+        targets, names, flat, _ = read(y, "y", wanted, True, gaps=gaps)
         if flat != known.flat:
             raise ValueError(_mixed_dimensions(known.flat))
         if wanted and names and names != wanted:
@@ -147,11 +149,7 @@ class Moments:
                 f"y was {list(wanted)} and is now {list(names)}; name the same targets"
             )
         only = self._basis is None or type(self._basis) is Linear
-
-        def reads(_: Names, count: int) -> dict[int, bool]:
-            return {j: use for j, use in uses.items() if j < count}
-
-        inputs = read(X, "X", columns, only, reads, gaps).data
+        inputs = read(X, "X", columns, only, lambda *_: uses, gaps).data
         core.update(inputs, targets, settings_of(options))
 
     def decay(self, factor: float) -> None:
@@ -203,10 +201,12 @@ class Moments:
     def _fit(self, result: type[F], kernel: Callable[..., Any], options: Any, *arguments: Any) -> F:
         _options.require_among(options, ModelOptions.__annotations__)
         # The kernel refuses keys, and needs only to know that there are some.
-        factors = [(name, [0]) for name, _ in factors_of(options.get("absorb"))]
+        factors = [key_of(None, [0], "absorb") for _ in factors_of(options.get("absorb"))]
         classical = str(options.get("errors", "classical")) == "classical"
-        keys = read_inference(None, None, "classical" if classical else "HC0", factors, False)
-        core = kernel(self._kernel, *arguments, settings_of(options) | keys)
+        keys = read_inference(None, "classical" if classical else "HC0", factors)
+        sums, targets = self._kernel, self._started.context.target_names if self._started else None
+        settings = settings_of(options) | keys
+        core = kernel(sums, *matched(settings, arguments, targets, lambda _: sums.outline()))
         assert self._started is not None, "the kernel refuses empty moments"
         return result._of(core, self._started.context)._checked()
 
@@ -238,7 +238,7 @@ class Moments:
         -------
         RidgeFit
         """
-        return self._fit(RidgeFit, _core.Moments.ridge, options, as_floats(lam, "lam"))
+        return self._fit(RidgeFit, _core.Moments.ridge, options, _options.per_target(lam, "lam"))
 
     @parameters_from(_estimators.ridge_cv)
     def ridge_cv(
@@ -273,7 +273,7 @@ class Moments:
         -------
         LassoFit
         """
-        arguments = as_floats(lam, "lam"), as_float(l1_ratio, "l1_ratio")
+        arguments = _options.per_target(lam, "lam"), as_float(l1_ratio, "l1_ratio")
         return self._fit(LassoFit, _core.Moments.lasso, options, *arguments)
 
     @parameters_from(_estimators.bayes)
@@ -365,6 +365,7 @@ class Moments:
         return self._kernel.state() | {
             "target_names": known.target_names,
             "flat": known.flat,
+            "dated": known.dated,
             "default_basis": self._basis is None,
         }
 
@@ -379,7 +380,8 @@ class Moments:
         names = None if state["target_names"] is None else tuple(map(str, state["target_names"]))
         if (names is not None and len(names) != targets) or (flat and targets != 1):
             raise ValueError("the names do not suit the shapes")
-        moments._start(_Started.of(core, Context(names, flat, True)))
+        dated = tuple((int(j), str(kind)) for j, kind in state.get("dated", ()))
+        moments._start(_Started.of(core, Context(names, flat, True, dated=dated)))
         return moments
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -444,12 +446,17 @@ def _renamed(started: _Started, names: Names) -> _Started:
     state = started.core.state()
     seen = [[names.index(started.names[j]), *levels] for j, *levels in state["seen"]]
     moved = _core.Moments.from_state(state | {"names": names, "inputs": len(names), "seen": seen})
-    return _Started.of(moved, started.context)
+    dated = tuple((names.index(started.names[j]), kind) for j, kind in started.context.dated)
+    return _Started.of(moved, started.context._replace(dated=dated))
 
 
 def _require_alike(left: _Started, right: _Started) -> None:
     if left.context.flat != right.context.flat:
         raise ValueError(_mixed_dimensions(left.context.flat))
+    if left.context.dated != right.context.dated and left.names == right.names:
+        raise ValueError(
+            "a column held dates in one of the moments and not in the other; give it one dtype"
+        )
     pairs = [("column", left.names, right.names)]
     if not left.context.flat:
         pairs.append(("target", left.context.target_names, right.context.target_names))

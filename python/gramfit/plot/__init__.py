@@ -16,7 +16,17 @@ from .._results.fits import Fit
 from .._results.gaussian import GaussianFit
 from .._results.least_squares import LeastSquaresFit
 from .._results.penalised import ValidatedFit
-from ._drawing import MOST_IN_LEGEND, legend_for, observed, pick, scatter
+from ._drawing import (
+    MOST_IN_LEGEND,
+    NAMED,
+    legend,
+    legend_for,
+    name_axis,
+    observed,
+    pick,
+    scatter,
+    scatter_behind,
+)
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes
@@ -55,21 +65,26 @@ class _Plane:
 
     def __init__(self, fit: Fit, X: Any, count: int) -> None:
         names, self._width = fit._names, fit._core.predictor.inputs()
-        self._used = list(range(count)) if self._width == count else sorted(fit._uses)
-        whole = self._width == count
-        table = (
-            read(X, "X", names, gaps=fit._core.predictor.drops_missing) if whole else fit._table(X)
-        )
+        self._fit, whole = fit, self._width == count
+        self._used = list(range(count)) if whole else sorted(fit._uses)
         if len(self._used) != count:
             raise ValueError(f"the fit reads {len(self._used)} columns; this plot needs {count}")
-        fit.predict(table)  # It refuses an X that does not suit the fit.
-        if any(fit._uses.values()):
+        if "key" in fit._uses.values():
             raise ValueError(
                 "the fit reads a category, which this plot has no axis for; use residuals"
             )
+        uses: Any = {j: fit._uses.get(j, "number") for j in self._used}
+        gaps = fit._core.predictor.drops_missing
+        table = read(fit._frame(X), "X", names, reads=lambda *_: uses, gaps=gaps)
+        fit.predict(table)  # It refuses an X that does not suit the fit.
         self.points = table.dense(self._used).astype(np.float64)
-        plain = ["x"] if count == 1 else ["$x_1$", "$x_2$"]
-        self.names = [names[j] for j in self._used] if names else plain
+
+    def name_axes(self, ax: Axes) -> None:
+        names = self._fit._names
+        plain = ["x"] if len(self._used) == 1 else ["$x_1$", "$x_2$"]
+        for axis, j, text in zip((ax.xaxis, ax.yaxis), self._used, plain, strict=False):
+            name_axis(self._fit, axis, j, names[j] if names else text)
+            axis.label.set_parse_math(not names)
 
     def rows(self, points: Array) -> Array:
         """Points of the plot as rows for the fit."""
@@ -137,9 +152,9 @@ def fit_band(
     >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0]
     >>> ax = gf.plot.fit_band(gf.least_squares(x, y), x, y, color="purple", label="line")
     """
+    X, values = (X, None) if y is None else observed(fit, X, y, target)
     plane = _Plane(fit, X, 1)
-    points, names = plane.points, plane.names
-    ax = _axes(ax)
+    points, ax = plane.points, _axes(ax)
     grid = np.linspace(np.nanmin(points), np.nanmax(points), 10 * _GRID)
     curve = pick(fit, fit.predict(plane.rows(grid)), target)
     (line,) = ax.plot(grid, curve, color=color, label="fit" if label is None else label)
@@ -151,10 +166,10 @@ def fit_band(
         name = f"{100 * level:g}% band for {'new data' if noise else 'the curve'}"
         style: dict[str, Any] = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
         ax.fill_between(grid, lower, upper, label=_unless_listed(ax, name), **style)
-    if y is not None:
-        values = observed(fit, X, y, target)
-        scatter(ax, points[:, 0], values, color="0.2", label=_unless_listed(ax, "data"))
-    ax.set(xlabel=names[0], ylabel=(fit._context.target_names or ["y"] * (target + 1))[target])
+    if values is not None:
+        scatter_behind(ax, points[:, 0], values, _unless_listed(ax, "data"))
+    plane.name_axes(ax)
+    ax.set_ylabel((fit._context.target_names or ["y"] * (target + 1))[target], parse_math=False)
     ax.legend()
     return ax
 
@@ -193,9 +208,9 @@ def decision_boundary(
     >>> X, t = gf.halfmoon(seed=0)
     >>> ax = gf.plot.decision_boundary(gf.ridge(X, t), X, t, color="green", label="ridge")
     """
+    X, labels = observed(fit, X, y, target)
     plane = _Plane(fit, X, 2)
-    points, names = plane.points, plane.names
-    labels, ax = observed(fit, X, y, target), _axes(ax)
+    points, ax = plane.points, _axes(ax)
     whole = ~np.isnan(points.sum(axis=1) + labels)
     points, labels = points[whole], labels[whole]
     low, high = _two_labels(labels)
@@ -215,7 +230,7 @@ def decision_boundary(
     ax.contour(x1, x2, scores, levels=[middle], colors=[color], linewidths=1.2)
     if label is not None:  # A legend cannot show a contour, so an empty line stands in for it.
         ax.plot([], [], color=color, linewidth=1.2, label=label)
-    ax.set(xlabel=names[0], ylabel=names[1])
+    plane.name_axes(ax)
     ax.legend(loc="upper right", markerscale=2)
     return ax
 
@@ -275,7 +290,9 @@ def coefficient_path(
     ax, lines = _against_lam(fit, "path", target, ax, color, label)
     ax.set_ylabel("coefficient")
     if label is None and color is None and len(lines) <= MOST_IN_LEGEND:
-        ax.legend(lines, fit.feature_names, fontsize="small")
+        for line, name in zip(lines, fit.feature_names, strict=True):
+            line.set(label=name, gid=NAMED)
+        legend(ax, fontsize="small")
     return ax
 
 
@@ -347,8 +364,9 @@ def residuals(
     >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0]
     >>> ax = gf.plot.residuals(gf.least_squares(x, y), x, y)
     """
+    X, values = observed(fit, X, y, target)
     fitted = pick(fit, fit.predict(X), target)
-    errors, ax = observed(fit, X, y, target) - fitted, _axes(ax)
+    errors, ax = values - fitted, _axes(ax)
     scatter(ax, fitted, errors, color=color, label=label)
     legend_for(ax, label)
     ax.axhline(0, color="0.4", linewidth=1)

@@ -6,12 +6,15 @@ import numpy as np
 
 from .._basis.terms import Linear
 from .._input.arrays import Array, as_whole, is_sparse
-from .._input.data import read
-from .._input.named import separate
+from .._input.data import read, rows_of
+from .._input.named import has_column, separate
 from .._results.fits import Fit
 
 _MOST_POINTS = 20_000
+CROWD = 3000
 MOST_IN_LEGEND = 12
+# Marks a line whose label is a name from the data, which Matplotlib must not read as markup.
+NAMED = "gramfit-name"
 
 
 def pick(fit: Fit, values: Any, target: int) -> Any:
@@ -19,28 +22,67 @@ def pick(fit: Fit, values: Any, target: int) -> Any:
     return values if fit.coef.ndim == 1 else values[..., target]
 
 
-def observed(fit: Fit, X: Any, y: Any, target: int) -> Array:
-    """The target, which may be named. Where the fit dropped rows, it may have NaN."""
-    y = separate(X, y, None)[1]
+def observed(fit: Fit, X: Any, y: Any, target: int) -> tuple[Any, Array]:
+    """X and the target, which may be named, without the rows that lack a target or a weight.
+
+    Those took no part in the fit, which may not know their levels.
+    """
+    weights = fit._context.weights if has_column(X := fit._frame(X), fit._context.weights) else None
+    X, y, weights = separate(X, y, weights)
     if fit._core.predictor.drops_missing:
         values = np.asarray(read(y, "y", gaps=True).dense(), np.float64)
         values = values.reshape(len(values), -1)
     else:
         values = Linear()(y)
-    if len(values) != (rows := X.shape[0] if is_sparse(X) else len(X)):
+    if len(values) != (rows := rows_of(X)):
         raise ValueError(f"X has {rows} rows and y has {len(values)}; give one for each")
-    return values[
-        :, as_whole(target, "target", 0, values.shape[1] - 1) if values.shape[1] > 1 else 0
-    ]
+    kept = ~np.isnan(values).any(axis=1) & (True if weights is None else weights.dense() > 0)
+    if not kept.all():
+        chosen, values = np.flatnonzero(kept), values[kept]
+        if hasattr(X, "taken"):
+            X = X.at(chosen)
+        else:
+            X = X.tocsr()[chosen] if is_sparse(X) else np.asanyarray(X)[chosen]
+    last = values.shape[1] - 1
+    return X, values[:, as_whole(target, "target", 0, last) if last else 0]
 
 
-def scatter(ax: Any, x: Array, y: Array, **style: Any) -> None:
-    """Beyond some thousands of points, an even sample looks the same."""
-    step = -(-len(x) // _MOST_POINTS) or 1
+def scatter(ax: Any, x: Array, y: Array, most: int = _MOST_POINTS, **style: Any) -> None:
+    """Beyond some thousands of points a sample looks the same. Every nth could miss a cycle."""
     size = 14 if len(x) < 200 else 7 if len(x) < 2000 else 2
-    ax.scatter(x[::step], y[::step], s=size, linewidths=0, **style)
+    if len(x) > most:
+        shown = np.random.default_rng(0).choice(len(x), most, replace=False)
+        x, y = x[shown], y[shown]
+    ax.scatter(x, y, s=size, linewidths=0, **style)
+
+
+def scatter_behind(ax: Any, x: Array, y: Array, label: str | None = None) -> None:
+    """Points under a curve. The more there are, the fainter, so that they do not bury it."""
+    alpha = 0.8 if len(x) < 200 else 0.5 if len(x) < CROWD else 0.3
+    scatter(ax, x, y, CROWD, color="0.3", alpha=alpha, zorder=0.5, label=label)
+
+
+def name_axis(fit: Fit, axis: Any, place: int, name: str) -> None:
+    """For an axis that shows a column of X. Matplotlib's dates are days since 1970 too."""
+    kind = dict(fit._context.dated).get(place)
+    axis.set_label_text(name + ", in days" * (kind == "m"), parse_math=False)
+    if kind == "M":
+        from matplotlib import dates
+
+        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def legend(ax: Any, title: str | None = None, **style: Any) -> None:
+    """Names from the data appear as they are, with their dollars and leading underscores."""
+    named = [line for line in ax.lines if line.get_gid() == NAMED]
+    handles = named + [h for h in ax.get_legend_handles_labels()[0] if h not in named]
+    box = ax.legend(handles, ["entry"] * len(handles), title=title, **style)
+    box.get_title().set_parse_math(False)
+    for handle, text in zip(handles, box.get_texts(), strict=True):
+        text.set(text=handle.get_label(), parse_math=handle not in named)
 
 
 def legend_for(ax: Any, label: str | None) -> None:
     if label is not None:
-        ax.legend()
+        legend(ax)

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from gramfit import reference
+from libraries import LONG_INTEGER
 from numpy.testing import assert_allclose, assert_array_equal
 
 RNG = np.random.default_rng(7)
@@ -134,7 +135,7 @@ def no_long_double(monkeypatch):
         pa.record_batch({"t": STAMPS, "z": X[:, 0]}),
         pa.table({"t": pa.array(STAMPS.tolist(), pa.decimal128(19, 0)), "z": X[:, 0]}),
         pl.DataFrame({"t": pl.Series(STAMPS).cast(pl.Decimal(19, 0)), "z": X[:, 0]}),
-        pl.DataFrame({"t": pl.Series(STAMPS).cast(pl.Int128), "z": X[:, 0]}),
+        pl.DataFrame({"t": pl.Series(STAMPS).cast(LONG_INTEGER), "z": X[:, 0]}),
         pd.DataFrame({"t": STAMPS, "z": X[:, 0]}).astype(object),
         pd.DataFrame({"t": list(map(decimal.Decimal, STAMPS.tolist())), "z": X[:, 0]}),
         pd.DataFrame({"t": pd.arrays.SparseArray(STAMPS), "z": X[:, 0]}),
@@ -185,10 +186,17 @@ def test_a_record_batch_keeps_its_names():
         pd.Series(PRICES),
         pd.Series(list(map(float, PRICES)), dtype=object),
         pd.Series(pd.arrays.SparseArray(list(map(float, PRICES)), fill_value=0)),
-        pd.Series(PRICES, dtype=pd.ArrowDtype(pa.decimal64(12, 2))),
+        pd.Series(PRICES, dtype=pd.ArrowDtype(getattr(pa, "decimal64", pa.decimal128)(12, 2))),
         pl.Series(PRICES),
         pl.Series(PRICES, dtype=pl.Object),
-        *(pa.array(PRICES, kind(8, 2)) for kind in (pa.decimal32, pa.decimal64, pa.decimal256)),
+        *(
+            pa.array(PRICES, kind(8, 2))
+            for kind in (
+                getattr(pa, "decimal32", pa.decimal128),
+                getattr(pa, "decimal64", pa.decimal128),
+                pa.decimal256,
+            )
+        ),
     ],
 )
 def test_numbers_are_numbers_however_they_are_held(column):

@@ -9,8 +9,8 @@ import pandas as pd
 import polars as pl
 import pytest
 from gramfit import reference
+from libraries import each_library
 from numpy.testing import assert_allclose, assert_array_equal
-from tables import each_library
 
 ESTIMATORS = [gf.least_squares, gf.ridge, gf.ridge_cv, gf.bayes]
 

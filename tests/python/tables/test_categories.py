@@ -10,8 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from gramfit import reference
+from libraries import each_library
 from numpy.testing import assert_allclose, assert_array_equal
-from tables import each_library
 
 CITIES = ["Rome", "Oslo", "Zürich", "Lima", "Paris"]
 

@@ -5,6 +5,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+# Older versions of polars have only the decimal.
+LONG_INTEGER = getattr(pl, "Int128", pl.Decimal(38, 0))
+
 
 def in_chunks(table):
     """Cut at an odd row, so that the second chunk's bits start within a byte."""

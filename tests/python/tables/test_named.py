@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from gramfit import reference
+from libraries import each_library
 from numpy.testing import assert_allclose
 from sklearn.model_selection import TimeSeriesSplit
-from tables import each_library
 
 FRAME = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (60, 4)), columns=["y", "a", "w", "b"])
 X = FRAME[["a", "b"]].to_numpy()
