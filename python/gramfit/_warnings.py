@@ -9,6 +9,8 @@ from typing import Literal
 from . import _core
 
 _MOST_NAMED = 12
+_MOST_LISTED = 120  # Characters.
+_LONGEST_NAME = 60
 
 
 class AccuracyWarning(UserWarning):
@@ -47,8 +49,13 @@ def warn(message: str, category: type[Warning]) -> None:
 
 
 def listing(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(map(repr, names[:_MOST_NAMED])) + more
+    """As many as fit on a few lines."""
+    shown: list[str] = []
+    for name in names[:_MOST_NAMED]:
+        if sum(map(len, shown)) < _MOST_LISTED:
+            shown.append(repr(name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "…"))
+    more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+    return ", ".join(shown) + more
 
 
 def _digits(error: float) -> int:
@@ -63,6 +70,35 @@ def _cure(core: _core.Fit | _core.ManyFits, streamed: bool) -> str:
     return 'use precision="auto" or "extended"'
 
 
+def _cause_of_dependence(core: _core.Fit, names: Sequence[str], rows: float) -> tuple[str, str]:
+    """What is wrong, and the cure."""
+    dependent, predictor = core.report.dependent, core.predictor
+    columns = listing([names[j] for j in dependent])
+    if 0 < rows < len(names) + predictor.has_intercept:
+        fault = f"the columns {columns} are linearly dependent, since there are only {rows:g} rows"
+        return fault, "use fewer features, or a penalty such as that of ridge"
+    terms = [t for t in core.terms() if any(0 <= j - t.first < t.count for j in dependent)]
+    if len(dependent) == 1 and terms[0].count > 1 and not core.absorbed:
+        fault = f"the column {columns} is constant, as that of a level or cell with no rows is"
+        return fault, f"give {terms[0].name!r} fewer levels or features"
+    if len(dependent) == 1:
+        cause = "explained by the absorbed effects" if core.absorbed else "constant"
+        return f"the column {columns} is {cause}", "leave it out"
+    fault = f"the columns {columns} are linearly dependent or constant"
+    if core.absorbed:
+        cure = "leave out those that do not vary within the absorbed levels"
+        return f"{fault}, or explained by the absorbed effects", cure
+    if wide := [term.name for term in terms if term.count > 1]:
+        if len(terms) > 1:
+            return fault, f"{listing([t.name for t in terms])} overlap, so leave one term out"
+        return fault, f"{wide[0]!r} has more features than the data can tell apart, so use fewer"
+    means = predictor.centre
+    shares = [means[j] for j in dependent] if len(means) == len(names) else [0.0]
+    if predictor.has_intercept and min(shares) > 0 and math.isclose(sum(shares), 1):
+        return fault, "if they are a full set of dummies, drop one or use gf.Categorical"
+    return fault, "drop one that the others determine, or add a penalty"
+
+
 def warn_of_dependence(
     core: _core.Fit,
     names: Sequence[str],
@@ -75,18 +111,14 @@ def warn_of_dependence(
     if len(terms) > 1:
         fault, cure = f"the terms {listing(terms)} cannot be told apart", "leave one out"
     else:
-        columns = listing([names[j] for j in core.report.dependent])
-        fault = f"the columns {columns} are linearly dependent or constant"
-        if core.absorbed:
-            fault += ", or explained by the absorbed effects"
-        cure = "drop a column or add a penalty"
+        fault, cure = _cause_of_dependence(core, names, getattr(core, "count", 0))
     if core.report.least_norm:
         outcome = (
             f" (rank {core.report.rank} of {len(names)}), so this is the solution of least norm"
         )
     else:
         outcome = ", so this is one of several optima, which all have the same fitted values"
-        cure = "drop a column or add a quadratic penalty"
+        cure = cure.removesuffix(", or add a penalty") + ", or add a quadratic penalty"
     warn(f"{fault}{outcome}; {cure}." + ("" if settled else doubt), RankWarning)
 
 

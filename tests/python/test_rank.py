@@ -162,3 +162,19 @@ def test_wide_problems_take_every_option(basis, rng):
         rtol=1e-8,
     )
     assert_allclose(fit.sample(4000, seed=1)[0].std(axis=0), expected.stderr, rtol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("columns", "advice"),
+    [
+        (lambda x, g: np.c_[x, 0 * x + 3], "'x1' is constant.*leave it out"),
+        (lambda x, g: np.c_[x, np.eye(3)[g]], "a full set of dummies"),
+        (lambda x, g: np.c_[x, 2 * x], "drop one that the others determine"),
+        (lambda x, g: np.sin(np.outer(x, np.arange(1, 40))), "only 12 rows.*fewer features"),
+    ],
+)
+def test_the_advice_on_dependent_columns_fits_the_cause(columns, advice):
+    x = np.arange(12.0)
+    with pytest.warns(gf.RankWarning, match=advice) as caught:
+        gf.least_squares(columns(x, np.arange(12) % 3), np.cos(x))
+    assert len(str(caught[0].message)) < 400

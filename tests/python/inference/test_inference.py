@@ -151,7 +151,7 @@ def test_a_column_that_the_effects_explain_is_named(absorb, rng):
     frame = pd.DataFrame({"a": rng.integers(40, size=500), "b": rng.integers(9, size=500)})
     frame = frame.assign(x=rng.normal(size=500), y=rng.normal(size=500))
     frame["size"] = np.sqrt(frame.a) + (absorb != "a") * np.exp(frame.b / 3)
-    with pytest.warns(gf.RankWarning, match="columns 'size' are"):
+    with pytest.warns(gf.RankWarning, match="column 'size' is explained by the absorbed"):
         fit = gf.least_squares(frame, "y", basis=gf.Linear().on(["x", "size"]), absorb=absorb)
     alone = gf.least_squares(frame, "y", basis=gf.Linear().on("x"), absorb=absorb)
     assert_allclose(

@@ -131,7 +131,9 @@ def test_an_empty_cell_comes_from_the_data_and_is_named():
     frame = frame[(frame.a != "q") | (frame.b != 6)]
     with warnings.catch_warnings(record=True, action="always") as caught:
         gf.least_squares(frame, frame.z, basis=build([("a", "b")], frame)[0])
-    assert "the columns 'a[q]:b[6]' are" in str(caught[0].message)
+    assert "the column 'a[q]:b[6]' is constant, as that of a level or cell" in str(
+        caught[0].message
+    )
 
 
 def test_an_unseen_level_has_a_slope_from_the_prior():
