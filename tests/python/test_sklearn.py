@@ -71,13 +71,9 @@ def test_the_answers_are_scikit_learns(name, arguments, target, fit_intercept, w
     )
     for attribute in ("coef_", "intercept_", "alpha_", "best_score_", "cv_results_", "mse_path_"):
         if hasattr(peer, attribute):
-            assert_allclose(
-                getattr(ours, attribute),
-                getattr(peer, attribute),
-                rtol=1e-8,
-                strict=True,
-                err_msg=attribute,
-            )
+            got, want = (np.asarray(getattr(model, attribute)) for model in (ours, peer))
+            assert (got.shape, got.dtype) == (want.shape, want.dtype), attribute
+            assert_allclose(got, want, rtol=1e-8, err_msg=attribute)
     compare = assert_array_equal if name == "RidgeClassifier" else assert_allclose
     compare(ours.predict(X), peer.predict(X))
 
@@ -195,8 +191,15 @@ def test_ransac_takes_the_adapter_as_it_takes_scikit_learns():
 def test_feature_selectors_rank_columns_or_refuse_a_basis(selector):
     for basis in (None, gf.Polynomial(1)):
         assert selector(adapters.Ridge(basis=basis)).fit(X, X[:, 2]).get_support(True) == [2]
-    with pytest.raises(ValueError, match="cannot rank columns"):
+    with pytest.raises(ValueError, match="importance_getter"):
         selector(adapters.Ridge(basis=gf.Linear().on([3, 2, 1, 0]))).fit(X, y).get_support()
+
+
+def test_coefficients_that_could_pass_for_columns_have_another_name():
+    model = adapters.Ridge(basis=gf.Linear().on([3, 2, 1, 0])).fit(X, y)
+    with pytest.raises(AttributeError, match="read basis_coef_"):
+        _ = model.coef_
+    assert_allclose(model.basis_coef_, linear_model.Ridge().fit(X, y).coef_[::-1])
 
 
 def test_a_frame_without_string_names_goes_by_position():
@@ -246,3 +249,10 @@ def test_changing_the_coefficients_changes_the_predictions(targets, rng):
     model.coef_[..., 1] = 0
     model.intercept_ += 10
     assert_allclose(model.predict(X), X @ model.coef_.T + model.intercept_)
+
+
+def test_a_level_that_a_training_fold_lacks_is_known_from_its_dtype():
+    frame = pd.DataFrame({"x": X[:, 0], "place": pd.Categorical(["isle", *"ns" * 44, "n"])})
+    ours = adapters.Ridge().fit(frame[1:], y[1:])
+    peer = linear_model.Ridge().fit(pd.get_dummies(frame)[1:], y[1:])
+    assert_allclose(ours.predict(frame), peer.predict(pd.get_dummies(frame)))

@@ -1,7 +1,6 @@
 """scikit-learn's conventions for input and output, which all the adapters share."""
 
 import numbers
-import sys
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -15,7 +14,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._basis.basis import Basis
+from .._basis.terms import Categorical
 from .._input.arrays import as_array, as_flag, as_floats
+from .._input.call import default_basis
+from .._input.columns import Place
+from .._input.keys import Dictionary, code
+from .._input.named import as_table
+from .._input.series import narwhals_of
 from .._results.fits import Fit
 
 
@@ -45,6 +50,21 @@ def _has_categories(basis: Any) -> bool:
     return isinstance(basis, Basis) and basis._core.has_categories()
 
 
+def _declared_levels(X: Any) -> Basis | None:
+    """The default basis, with every level that a dtype lists, since a fold may lack a rare one."""
+    frame = as_table(X)
+
+    def category(name: str) -> Basis:
+        series = frame.series(name, "X")
+        if narwhals_of(series).dtype == nw.Categorical and frame.library == "polars":
+            return Categorical()  # It lists none.
+        levels, ordered, _ = code(series, Place("X", name))[1] or Dictionary([])
+        distinct = list(dict.fromkeys(levels))
+        return Categorical((distinct if ordered else sorted(distinct, key=str)) or None)
+
+    return default_basis(frame, category)
+
+
 def _output_dtype(X: Any) -> type:
     if _is_frame(X):
         single = all(column.dtype == nw.Float32 for column in nw.from_native(X).iter_columns())
@@ -60,28 +80,30 @@ class Adapter(BaseEstimator):
     # Whether a single target loses its axis even if y was 2-D, as in scikit-learn's ridge.
     _ravels = True
     _fewest_rows = 1
+    _passes_for_columns = False
 
     @property
     def coef_(self) -> Any:
-        """One value for each feature of the basis, which a feature selector would take for X's."""
-        if "coef_" not in self.__dict__:
+        """One value for each feature of the basis, unless those could pass for the columns of X.
+
+        A feature selector would then silently rank the wrong columns.
+        """
+        if not self.__sklearn_is_fitted__():
             raise AttributeError(f"this {type(self).__name__} has no coef_ until it is fitted")
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if caller.startswith("sklearn.feature_selection") and not self._has_plain_features():
-            raise ValueError(
-                f"with basis={self.basis!r}, coef_ has a value for each feature of the basis and "
-                "not for each column of X, so it cannot rank columns; expand the basis in an "
-                "earlier step, or use SequentialFeatureSelector"
+        if self._passes_for_columns:
+            raise AttributeError(
+                f"with basis={self.basis!r}, coef_ would be taken for one value for each column of "
+                "X, which it is not; read basis_coef_, which has one for each feature"
             )
-        return self.__dict__["coef_"]
+        return self.basis_coef_
 
     @coef_.setter
     def coef_(self, value: Any) -> None:
-        self.__dict__["coef_"] = value
+        self.basis_coef_ = value
 
-    def _has_plain_features(self) -> bool:
-        names = self._result._names or [f"x{j}" for j in range(self.n_features_in_)]
-        return self._result.feature_names == list(names) and len(names) == self.n_features_in_
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickles of formats 1 and 2 hold ``coef_``."""
+        super().__setstate__({"basis_coef_" if k == "coef_" else k: v for k, v in state.items()})
 
     def _inputs(self, X: Any, *, reset: bool = False) -> Any:
         if _has_categories(self.basis) and not _is_frame(X) and not issparse(X):
@@ -102,7 +124,7 @@ class Adapter(BaseEstimator):
         """Return X as the fit takes it, and the dtype of the results."""
         check_is_fitted(self)
         X = self._inputs(X)
-        dtype = _output_dtype(X) if np.asarray(self.coef_).dtype == np.float32 else np.float64
+        dtype = _output_dtype(X) if np.asarray(self.basis_coef_).dtype == np.float32 else np.float64
         # Names that are not all strings do not count in scikit-learn, so columns go by position.
         if not hasattr(self, "feature_names_in_"):
             X = self._result._table(X, by_name=False)
@@ -124,7 +146,8 @@ class Adapter(BaseEstimator):
             if sample_weight.ndim != 1:
                 raise ValueError(f"sample_weight has shape {sample_weight.shape}; give a 1-D array")
         intercept = as_flag(self.fit_intercept, "fit_intercept")
-        return {"basis": self.basis, "intercept": intercept, "weights": sample_weight}
+        basis = _declared_levels(X) if self.basis is None and _is_frame(X) else self.basis
+        return {"basis": basis, "intercept": intercept, "weights": sample_weight}
 
     def _bounds(self) -> tuple[float, None] | None:
         return (0.0, None) if as_flag(getattr(self, "positive", False), "positive") else None
@@ -132,7 +155,15 @@ class Adapter(BaseEstimator):
     def _adopt(self, fit: Fit, X: Any) -> None:
         dtype = _output_dtype(X)
         self._result = fit
-        self.coef_, self.intercept_ = self._fitted_values(dtype)
+        self.basis_coef_, self.intercept_ = self._fitted_values(dtype)
+        # Any other number of values fails in a selector, but for too few in RFE, which fits arrays.
+        spare = self.n_features_in_ - len(fit.coef)
+        self._passes_for_columns = (
+            self.basis is not None
+            and (spare == 0 or (spare > 0 and not fit._names))
+            and fit.feature_names
+            != list(fit._names or (f"x{j}" for j in range(len(fit.coef) + spare)))
+        )
 
     def _fitted_values(self, dtype: Any) -> tuple[Any, Any]:
         fit = self._result
@@ -143,7 +174,7 @@ class Adapter(BaseEstimator):
 
     def _decide(self, X: Any) -> Any:
         rows, dtype = self._new_rows(X)
-        given = np.asarray(self.coef_)
+        given = np.asarray(self.basis_coef_)
         coef, intercept = self._fitted_values(np.result_type(given, np.float32))
         if np.array_equal(given, coef) and np.all(self.intercept_ == intercept):
             values = self._result.predict(rows)

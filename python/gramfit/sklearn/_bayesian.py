@@ -110,7 +110,7 @@ class BayesianRidge(RegressorMixin, Adapter):
 
     @property
     def sigma_(self) -> Any:
-        return self._result.cov.astype(self.coef_.dtype)
+        return self._result.cov.astype(self.basis_coef_.dtype)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the posterior mean, and with ``return_std`` a new observation's deviation."""

@@ -24,9 +24,9 @@ class BaseElasticNet(RegressorMixin, Adapter):
 
     def _finish(self, fit: Fit, X: Any) -> Self:
         self._adopt(fit, X)
-        several = self.coef_.ndim == 2
-        self.n_iter_ = [1] * len(self.coef_) if several else 1
-        self.dual_gap_ = np.zeros(len(self.coef_)) if several else 0.0
+        several = self.basis_coef_.ndim == 2
+        self.n_iter_ = [1] * len(self.basis_coef_) if several else 1
+        self.dual_gap_ = np.zeros(len(self.basis_coef_)) if several else 0.0
         return self
 
     def predict(self, X: Any) -> Any:
@@ -111,7 +111,7 @@ class ElasticNet(MultiOutputMixin, BaseElasticNet):
 
     @property
     def sparse_coef_(self) -> Any:
-        return sparse.csr_matrix(np.atleast_2d(self.coef_))
+        return sparse.csr_matrix(np.atleast_2d(self.basis_coef_))
 
 
 class Lasso(ElasticNet):
