@@ -10,6 +10,8 @@ import numpy as np
 
 from ._basis.basis import Basis
 from ._extras import needs_extra
+from ._input.arrays import is_sparse
+from ._input.data import rows_of
 from ._input.named import is_name
 from ._input.options import Missing, Precision
 from ._streaming.moments import Moments
@@ -37,6 +39,7 @@ class _Start:
     empty: Moments
     roles: list[str]  # Of its blocks.
     keywords: dict[str, Any]  # The other arguments of update.
+    labelled: bool  # Every pandas index is known to label its rows, and not only to count them.
 
 
 class _Piece(NamedTuple):
@@ -96,7 +99,8 @@ def moments(
     given = {role: v for role, v in zip(_ROLES, (X, y, weights), strict=True) if v is not None}
     named = {role: v for role, v in given.items() if is_name(v)}
     inputs = {role: v for role, v in given.items() if role not in named}
-    start = _Start(empty, list(inputs), {"missing": missing, **named})
+    labelled = all(getattr(data, "known_divisions", True) for data in inputs.values())
+    start = _Start(empty, list(inputs), {"missing": missing, **named}, labelled)
     each = [blocks_of(data) for data in inputs.values()]
     require_one_order(inputs, each, compute)
     blocks, sizes = [b.parts for b in each], [b.lengths for b in each]
@@ -104,7 +108,9 @@ def moments(
         with suppress(_MisalignedError):
             pieces = [[_Piece(block) for block in row] for row in zip(*blocks, strict=True)]
             return _reduce(start, pieces, compute)
-    counts = [s or [delayed(len)(block) for block in b] for b, s in zip(blocks, sizes, strict=True)]
+    counts = [
+        s or [delayed(rows_of)(block) for block in b] for b, s in zip(blocks, sizes, strict=True)
+    ]
     return _reduce(
         start, _common_pieces(start.roles, blocks, dask.base.compute(*counts, **compute)), compute
     )
@@ -131,8 +137,8 @@ def _common_pieces(roles: list[str], blocks: Any, sizes: Any) -> list[list[_Piec
 
 def _in_row_order(index: Any) -> bool:
     """Whether the labels only count rows: they rise, but may restart at 0, as after read_csv."""
-    if index.is_monotonic_increasing or index.dtype.kind not in "iu":
-        return bool(index.is_monotonic_increasing)
+    if index.dtype.kind not in "iu" or index.name is not None:
+        return False
     labels = np.asarray(index)
     return bool(np.all((labels[1:] >= labels[:-1]) | (labels[1:] == 0)))
 
@@ -145,16 +151,19 @@ def _accumulate(
         if cut is None:
             continue
         first, last, length = cut
-        if len(data[i]) != length:
+        if (rows := rows_of(data[i])) != length:
             raise ValueError(
-                f"a chunk of {start.roles[i]} has {len(data[i])} rows where it had {length}; "
+                f"a chunk of {start.roles[i]} has {rows} rows where it had {length}; "
                 "persist data that differs each time it is computed"
             )
-        data[i] = getattr(data[i], "iloc", data[i])[first:last]
-    if len(set(map(len, data))) > 1:
+        whole = data[i].tocsr() if is_sparse(data[i]) else data[i]
+        data[i] = getattr(whole, "iloc", whole)[first:last]
+    if len(set(map(rows_of, data))) > 1:
         raise _MisalignedError
     # Other indexes say which rows belong together, so update refuses them if they disagree.
-    if all(_in_row_order(part.index) for part in data if hasattr(part, "iloc")):
+    if not start.labelled and all(
+        _in_row_order(part.index) for part in data if hasattr(part, "iloc")
+    ):
         data = [part.reset_index(drop=True) if hasattr(part, "iloc") else part for part in data]
     result = start.empty.copy()
     try:

@@ -11,6 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 from gramfit import reference
 from numpy.testing import assert_allclose
+from scipy import sparse
 from test_moments import assert_same_state
 
 X = np.random.default_rng(6).standard_normal((1000, 4))
@@ -127,6 +128,20 @@ def test_a_sort_without_ties_has_a_known_order(client):
     order = np.argsort(X[:, 0])
     for frame in (sales().sort_values("a"), sales().assign(key=lambda f: f.a).set_index("key")):
         assert_fits(gf.dask.moments(frame[list("abcd")], y[order], w[order]))
+
+
+def test_indexes_that_label_rows_must_agree():
+    for index in (pd.date_range("2020", periods=1000), pd.RangeIndex(1000)):
+        frame = FRAME.set_index(index)
+        parts = [dd.from_pandas(part, npartitions=4) for part in (frame[["a"]][:-1], frame.y[1:])]
+        with pytest.raises(ValueError, match="indexes of X and y disagree"):
+            gf.dask.moments(*parts, scheduler="threads")
+
+
+@pytest.mark.parametrize("chunks", [(300, 4), (77, 3)])
+def test_sparse_chunks(chunks):
+    inputs = da.from_array(X, chunks).map_blocks(sparse.csr_array)
+    assert_fits(gf.dask.moments(inputs, da.from_array(y, 210), w, scheduler="threads"))
 
 
 def test_indexes_that_only_count_rows_may_differ():

@@ -5,8 +5,8 @@ rows in the order in which they happen to arrive. Two inputs therefore agree onl
 of one and the same run of it. Dask's optimiser would give each its own, with only its columns.
 """
 
+import itertools
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -14,7 +14,11 @@ import dask.base
 import numpy as np
 from dask.delayed import delayed
 
-# The start of the names of the tasks that put out a data frame's shuffled partitions.
+from .._input.arrays import is_sparse
+from .._input.data import rows_of
+
+# The start of the names of the tasks that put out a data frame's shuffled partitions. Dask has no
+# other way to tell that a collection comes out of a shuffle.
 _SHUFFLES = ("diskshuffle-", "taskshuffle-", "simpleshuffle-", "p2pshuffle-", "hashjoinp2p-")
 
 
@@ -26,7 +30,7 @@ class Blocks(NamedTuple):
 
 def blocks_of(data: Any) -> Blocks:
     if not dask.base.is_dask_collection(data):
-        return Blocks([delayed(data, traverse=False)], [len(data)])
+        return Blocks([delayed(data, traverse=False)], [rows_of(data) or 0])
     return _array_blocks(data) if isinstance(data, da.Array) else _frame_blocks(data)
 
 
@@ -36,56 +40,52 @@ def _array_blocks(data: Any) -> Blocks:
     # Left unoptimised, what X and y have in common is computed once.
     grid = data.to_delayed(optimize_graph=False).reshape(data.numblocks[0], -1)
     rows = [row[0] if len(row) == 1 else delayed(_side_by_side)(*row) for row in grid]
-    names = (key[0] for key in data.__dask_graph__() if isinstance(key, tuple))
-    shuffles = frozenset(name for name in names if str(name).startswith(_SHUFFLES))
-    return Blocks(rows, None if math.isnan(data.shape[0]) else list(data.chunks[0]), shuffles)
+    lengths = None if math.isnan(data.shape[0]) else list(data.chunks[0])
+    return Blocks(rows, lengths, _shuffles_of(data))
+
+
+def _shuffles_of(data: Any) -> frozenset[str]:
+    names = {key[0] for key in data.__dask_graph__() if isinstance(key, tuple)}
+    return frozenset(name for name in names if str(name).startswith(_SHUFFLES))
 
 
 def _side_by_side(*blocks: Any) -> Any:
-    return np.ma.hstack(blocks)
+    if not is_sparse(blocks[0]):
+        return np.ma.hstack(blocks)
+    from scipy import sparse
 
-
-def _row_sources(expr: Any) -> Iterator[Any]:
-    """The expressions that rows pass through, which leaves out those behind a scalar."""
-    waiting, seen = [expr], set()
-    while waiting:
-        node = waiting.pop()
-        if node._name not in seen and not np.isscalar(node._meta):
-            seen.add(node._name)
-            waiting += node.dependencies()
-            yield node
+    return sparse.hstack(blocks, format="csr")
 
 
 def _frame_blocks(data: Any) -> Blocks:
-    names = (node._name for node in _row_sources(data.expr.lower_completely()))
-    shuffles = frozenset(name for name in names if name.startswith(_SHUFFLES))
+    shuffles = _shuffles_of(data)
     # Without a shuffle, unused columns can go. Fusing would run a user's function once for each
     # input, and that function may draw rows at random.
     ready = data if shuffles else data.optimize(fuse=False)
     return Blocks(ready.to_delayed(optimize_graph=False), None, shuffles)
 
 
-def _sorted_without_ties(data: Any, compute: dict[str, Any]) -> bool:
-    """Whether the last reordering is a sort by unique keys, which leaves only one order."""
-    if not hasattr(data, "npartitions") or isinstance(data, da.Array):
+def _strict_ends(part: Any) -> Any:
+    """The first and last rows of the columns, and index levels, that strictly rise or fall."""
+    frame = part.to_frame() if part.ndim == 1 else part
+    levels = (frame.index.get_level_values(j) for j in range(frame.index.nlevels))
+    ends = {}
+    for j, column in enumerate([*levels, *(frame.iloc[:, j] for j in range(frame.shape[1]))]):
+        if (column.is_monotonic_increasing or column.is_monotonic_decreasing) and column.is_unique:
+            ends[j] = column.take([0, -1][: len(column)]).tolist()
+    return ends
+
+
+def _sorted_without_ties(data: Any, blocks: Blocks, compute: dict[str, Any]) -> bool:
+    """Whether some column or the index strictly rises or falls, which leaves only one order."""
+    if isinstance(data, da.Array):
         return False
-    from dask._collections import new_collection
-    from dask.dataframe.dask_expr._expr import Blockwise
-
-    for node in _row_sources(data.expr):
-        if (kind := type(node).__name__) in ("SortValues", "SetIndex"):
-            rows = new_collection(node)
-            keys = rows[node.by] if kind == "SortValues" else rows.index
-            # A sort brings equal keys into one partition.
-            ties = [delayed(_has_ties)(part) for part in keys.to_delayed()]
-            return not any(dask.base.compute(*ties, **compute))
-        if not isinstance(node, Blockwise) and kind != "Repartition":
-            return False
+    parts = dask.base.compute(*map(delayed(_strict_ends), blocks.parts), **compute)
+    for j in set.intersection(*map(set, parts)):
+        steps = list(itertools.pairwise(end for part in parts for end in part[j]))
+        if all(a < b for a, b in steps) or all(a > b for a, b in steps):
+            return True
     return False
-
-
-def _has_ties(keys: Any) -> bool:
-    return bool(keys.duplicated().any())
 
 
 def require_one_order(
@@ -94,7 +94,7 @@ def require_one_order(
     if len({each.shuffles for each in blocks}) == 1:
         return
     for (role, data), each in zip(inputs.items(), blocks, strict=True):
-        if each.shuffles and not _sorted_without_ties(data, compute):
+        if each.shuffles and not _sorted_without_ties(data, each, compute):
             other = next(
                 r for r, b in zip(inputs, blocks, strict=True) if b.shuffles != each.shuffles
             )
