@@ -13,6 +13,7 @@ constexpr Index kKeySlab = 64 * blocking::kRows;
 // Whole keys are counted in a table if that takes at most 4 bytes a row.
 constexpr double kSpareKeys = 4096;
 constexpr double kKeysPerRow = 0.5;
+constexpr double kLargestTabled = 1e15;
 
 using Key = std::pair<double, double>;
 
@@ -24,9 +25,10 @@ class KeyReader {
     if (std::ranges::adjacent_find(ranks_, std::greater_equal()) == ranks_.end()) ranks_.clear();
   }
 
-  /// Calls visit(row, key) for each of these rows.
+  /// Calls visit(rows, keys, low parts) for each block of these rows. The last is null if all are
+  /// 0.
   template <class Visitor>
-  void for_each(Rows all, Visitor visit) const {
+  void for_each_block(Rows all, Visitor visit) const {
     std::array<double, blocking::kRows> hi{};
     std::array<double, blocking::kRows> lo{};
     for (Index first = 0; first < all.count; first += blocking::kRows) {
@@ -34,10 +36,20 @@ class KeyReader {
       const bool large = load_exactly(by_, rows, 0, hi.data(), lo.data());
       for (Index i = 0; i < rows.count && !ranks_.empty(); ++i)
         hi[i] = std::isnan(hi[i]) ? kNaN : ranks_[static_cast<Index>(hi[i])];
-      for (Index i = 0; i < rows.count; ++i)
-        visit(rows.first + i, Key(hi[i] + 0.0, large ? lo[i] : 0.0));
+      visit(rows, hi.data(), large ? lo.data() : nullptr);
     }
   }
+
+  /// Calls visit(row, key) for each of these rows.
+  template <class Visitor>
+  void for_each(Rows all, Visitor visit) const {
+    for_each_block(all, [&](Rows rows, const double* hi, const double* lo) {
+      for (Index i = 0; i < rows.count; ++i)
+        visit(rows.first + i, Key(hi[i] + 0.0, lo != nullptr ? lo[i] : 0.0));
+    });
+  }
+
+  [[nodiscard]] bool all_whole() const { return by_.is_integer(0); }
 
  private:
   const Source& by_;
@@ -50,28 +62,41 @@ struct KeySurvey {
   double greatest = -kInfinity;
   bool whole = true;
   bool sorted = true;
-  Indices starts;  // Of the runs of equal keys, while they are sorted.
-  std::optional<Index> refused;
+  Indices starts{};  // Of the runs of equal keys, while they are sorted.
+  std::optional<Index> first_gap{};
+  std::optional<Index> refused{};
 };
 
-KeySurvey survey_keys(const KeyReader& keys, Rows rows, const MayLack& may_lack) {
-  KeySurvey found;
+// Only if `runs` does it find out whether the keys are sorted.
+KeySurvey survey_keys(const KeyReader& keys, Rows all, const MayLack& may_lack, bool runs) {
+  KeySurvey found{.sorted = runs};
   Key last(-kInfinity, 0);
-  if (rows.first > 0) keys.for_each({rows.first - 1, 1}, [&](Index, Key key) { last = key; });
-  keys.for_each(rows, [&](Index row, Key key) {
-    if (key == last && row > rows.first) return;
-    if (!std::isfinite(key.first)) {
-      found.sorted = false;
-      if (!found.refused && !(std::isnan(key.first) && may_lack(row))) found.refused = row;
-      return;
+  if (all.first > 0) keys.for_each({all.first - 1, 1}, [&](Index, Key key) { last = key; });
+  const bool integers = keys.all_whole();
+  keys.for_each_block(all, [&](Rows rows, const double* hi, const double* lo) {
+    const Eigen::Map<const VecD> values(hi, rows.count);
+    const bool finite = (values * 0.0).sum() == 0;
+    found.least = finite ? std::min(found.least, values.minCoeff()) : found.least;
+    found.greatest = finite ? std::max(found.greatest, values.maxCoeff()) : found.greatest;
+    found.sorted = found.sorted && finite;
+    for (Index i = 0; i < rows.count && !finite; ++i) {
+      if (std::isfinite(hi[i])) {
+        found.least = std::min(found.least, hi[i]);
+        found.greatest = std::max(found.greatest, hi[i]);
+        continue;
+      }
+      if (!found.first_gap) found.first_gap = rows[i];
+      if (!found.refused && !(std::isnan(hi[i]) && may_lack(rows[i]))) found.refused = rows[i];
     }
-    found.least = std::min(found.least, key.first);
-    found.greatest = std::max(found.greatest, key.first);
-    found.whole = found.whole && std::abs(key.first) < 1e15 &&
-                  static_cast<double>(static_cast<Index>(key.first)) == key.first;
-    found.sorted = found.sorted && key >= last;
-    if (found.sorted && key != last) found.starts.push_back(row);
-    last = key;
+    for (Index i = 0; i < rows.count && found.whole && !integers; ++i)
+      found.whole = !(std::abs(hi[i]) < kLargestTabled) ||
+                    static_cast<double>(static_cast<Index>(hi[i])) == hi[i];
+    for (Index i = 0; i < rows.count && found.sorted; ++i) {
+      const Key key(hi[i], lo != nullptr ? lo[i] : 0.0);
+      if (key == last) continue;
+      found.sorted = key > std::exchange(last, key);
+      found.starts.push_back(rows[i]);
+    }
   });
   return found;
 }
@@ -97,17 +122,18 @@ Index number_by_hashing(const KeyReader& keys, std::vector<std::int32_t>& codes,
   return std::ssize(sorted);
 }
 
-KeySurvey survey_all(const KeyReader& keys, const Source& by, const MayLack& may_lack,
+KeySurvey survey_all(const KeyReader& keys, const Source& by, const MayLack& may_lack, bool runs,
                      Runtime& runtime) {
   const Rows all{0, by.rows()};
   const Index slabs = divide_up(all.count, kKeySlab);
   std::vector<KeySurvey> surveys(slabs);
   runtime.for_each(slabs, runtime.threads_for(slabs, cells(all.count, 8)), [&](Index slab, int) {
-    surveys[slab] = survey_keys(keys, all.slice(slab * kKeySlab, kKeySlab), may_lack);
+    surveys[slab] = survey_keys(keys, all.slice(slab * kKeySlab, kKeySlab), may_lack, runs);
   });
   KeySurvey total;
   for (const KeySurvey& survey : surveys) {
     if (survey.refused) by.require_finite(*survey.refused);
+    if (!total.first_gap) total.first_gap = survey.first_gap;
     total.least = std::min(total.least, survey.least);
     total.greatest = std::max(total.greatest, survey.greatest);
     total.whole = total.whole && survey.whole;
@@ -133,13 +159,18 @@ Index number_keys(const KeyReader& keys, const Source& by, const KeySurvey& surv
   prefer_large_pages(codes.data(), all.count * sizeof(std::int32_t));
   codes.resize(all.count);
   const double range = std::max(0.0, survey.greatest - survey.least + 1);
-  if (!survey.whole || range > kSpareKeys + kKeysPerRow * static_cast<double>(all.count))
+  if (!survey.whole || std::max(-survey.least, survey.greatest) >= kLargestTabled ||
+      range > kSpareKeys + kKeysPerRow * static_cast<double>(all.count))
     return number_by_hashing(keys, codes, runtime);
   const Index slabs = divide_up(all.count, kKeySlab);
   runtime.for_each(slabs, runtime.threads_for(slabs, cells(all.count, 8)), [&](Index slab, int) {
-    keys.for_each(all.slice(slab * kKeySlab, kKeySlab), [&](Index row, Key key) {
-      codes[row] = std::isnan(key.first) ? -1 : static_cast<std::int32_t>(key.first - survey.least);
-    });
+    keys.for_each_block(
+        all.slice(slab * kKeySlab, kKeySlab), [&](Rows rows, const double* hi, const double*) {
+          std::int32_t* out = &codes[rows.first];
+          // The greater of −1 and NaN is the first.
+          for (Index i = 0; i < rows.count; ++i)
+            out[i] = static_cast<std::int32_t>(std::max(-1.0, hi[i] - survey.least));
+        });
   });
   return static_cast<Index>(range);
 }
@@ -185,13 +216,13 @@ std::vector<std::int32_t> key_numbers(const Source& by, Runtime& runtime) {
   const KeyReader keys(by);
   std::vector<std::int32_t> numbers;
   number_keys(keys, by,
-              survey_all(keys, by, [](Index) { return true; }, runtime), numbers, runtime);
+              survey_all(keys, by, [](Index) { return true; }, false, runtime), numbers, runtime);
   return numbers;
 }
 
 Groups::Groups(const Source& by, const MayLack& may_lack, Runtime& runtime) {
   const KeyReader keys(by);
-  KeySurvey survey = survey_all(keys, by, may_lack, runtime);
+  KeySurvey survey = survey_all(keys, by, may_lack, true, runtime);
   if (survey.least > survey.greatest)
     refuse("every value of ", by.role(),
            " is missing, so no row is left; give the rows their keys");
@@ -207,37 +238,69 @@ Groups::Groups(const Source& by, const MayLack& may_lack, Runtime& runtime) {
 
 Codes::Codes(const Source& by, const std::optional<Source>& weights, Runtime& runtime) {
   const KeyReader keys(by);
-  const KeySurvey survey = survey_all(keys, by, [](Index) { return true; }, runtime);
-  Indices firsts(number_keys(keys, by, survey, of_row, runtime), -1);
+  const KeySurvey survey = survey_all(keys, by, [](Index) { return true; }, false, runtime);
+  const Index bound = number_keys(keys, by, survey, of_row, runtime);
   std::array<double, blocking::kRows> own{};
-  own.fill(1);
-  for (Index first = 0; first < by.rows(); first += blocking::kRows) {
+  for (Index first = 0; first < by.rows() && weights; first += blocking::kRows) {
     const Rows rows = Rows{0, by.rows()}.slice(first, blocking::kRows);
-    if (weights) weights->load(rows, 0, nullptr, {own.data(), nullptr, 0, rows.count, 1});
+    weights->load(rows, 0, nullptr, {own.data(), nullptr, 0, rows.count, 1});
     for (Index i = 0; i < rows.count; ++i) {
       std::int32_t& code = of_row[first + i];
-      if (own[i] == 0) {
-        code = -1;
-      } else if (code < 0) {
-        by.require_finite(first + i);
-      } else if (firsts[code] < 0) {
-        firsts[code] = first + i;
-      }
+      if (code < 0 && own[i] != 0) by.require_finite(first + i);
+      code = own[i] == 0 ? -1 : code;
     }
   }
-  std::vector<std::int32_t> renumbered(firsts.size());
-  for (std::size_t code = 0; code < firsts.size(); ++code) {
-    renumbered[code] = static_cast<std::int32_t>(count());
-    if (firsts[code] >= 0) first_rows.push_back(firsts[code]);
+  if (survey.first_gap && !weights) by.require_finite(*survey.first_gap);
+  drop_unused(bound);
+}
+
+void Codes::drop_unused(Index bound) {
+  // From the last row up, each code ends with its first row, and no branch is needed.
+  std::vector<std::array<std::int32_t, 2>> tallies(bound + 1);
+  bool falls = false;
+  for (std::int32_t row = static_cast<std::int32_t>(of_row.size()) - 1,
+                    next = static_cast<std::int32_t>(bound);
+       row >= 0; --row) {
+    const std::int32_t code = of_row[row];
+    tallies[code + 1] = {tallies[code + 1][0] + 1, row};
+    falls |= code > std::exchange(next, code);
   }
-  if (count() == std::ssize(firsts)) return;
-  for (std::int32_t& code : of_row) code = code < 0 ? code : renumbered[code];
+  in_order = !falls && tallies[0][0] == 0;
+  first_rows.clear();
+  sizes.clear();
+  std::vector<std::int32_t> renumbered(bound + 1, -1);
+  for (Index code = 1; code <= bound; ++code) {
+    if (tallies[code][0] == 0) continue;
+    renumbered[code] = static_cast<std::int32_t>(count());
+    sizes.push_back(tallies[code][0]);
+    first_rows.push_back(tallies[code][1]);
+  }
+  if (count() == bound) return;
+  for (std::int32_t& code : of_row) code = renumbered[code + 1];
+}
+
+std::vector<Level> levels_at(const Source& by, const Indices& rows) {
+  // Rows are read fastest in their own order.
+  Indices places = first_indices(std::ssize(rows));
+  if (!std::ranges::is_sorted(rows))
+    std::ranges::sort(places, {}, [&](Index i) { return rows[i]; });
+  std::vector<Level> levels(rows.size());
+  std::array<Index, blocking::kRows> listed{};
+  std::array<double, blocking::kRows> hi{};
+  std::array<double, blocking::kRows> lo{};
+  for (Index first = 0; first < std::ssize(rows); first += blocking::kRows) {
+    const Index count = std::min(blocking::kRows, std::ssize(rows) - first);
+    for (Index i = 0; i < count; ++i) listed[i] = rows[places[first + i]];
+    const bool large = load_exactly(by, {0, count, listed.data()}, 0, hi.data(), lo.data());
+    for (Index i = 0; i < count; ++i)
+      levels[places[first + i]] = level_of(by, 0, {hi[i], large ? lo[i] : 0.0});
+  }
+  return levels;
 }
 
 std::pair<std::vector<std::int32_t>, Indices> rows_by_code(const Codes& codes) {
   Indices starts(codes.count() + 1);
-  for (const std::int32_t code : codes.of_row) starts[code + 1] += code >= 0 ? 1 : 0;
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::partial_sum(codes.sizes.begin(), codes.sizes.end(), starts.begin() + 1);
   std::vector<std::int32_t> rows;
   place_rows(codes.of_row, starts, rows);
   return {std::move(rows), std::move(starts)};

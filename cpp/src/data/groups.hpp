@@ -22,9 +22,17 @@ struct Codes {
 
   [[nodiscard]] Index count() const { return std::ssize(first_rows); }
 
+  /// Closes up the codes, which are below `bound`, after some rows have lost theirs.
+  void drop_unused(Index bound);
+
   std::vector<std::int32_t> of_row;  // −1 for a row of weight 0.
   Indices first_rows;                // Of each key.
+  std::vector<std::int32_t> sizes;   // The rows of each key.
+  bool in_order = false;             // Every row has a code, and none falls.
 };
+
+/// The keys of these rows.
+std::vector<Level> levels_at(const Source& by, const Indices& rows);
 
 /// The rows that have a code, in its order, and where those of each code start.
 std::pair<std::vector<std::int32_t>, Indices> rows_by_code(const Codes& codes);

@@ -45,7 +45,10 @@ void require_unrounded(const Source& source, Index col, double key) {
 
 bool load_exactly(const Source& source, Rows rows, Index col, double* hi, double* lo) {
   source.load(rows, col, nullptr, {hi, nullptr, 0, rows.count, 1});
+  // The sum of squares is the quicker way to see that no value is large.
   const bool large = source.has_low_parts() && source.is_integer(col) &&
+                     !(Eigen::Map<VecD>(hi, rows.count).squaredNorm() <
+                       kLargestExactInteger * kLargestExactInteger) &&
                      (Eigen::Map<VecD>(hi, rows.count).array().abs() >= kLargestExactInteger).any();
   if (large) source.load(rows, col, nullptr, {hi, lo, 0, rows.count, 1});
   return large;

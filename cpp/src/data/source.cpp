@@ -238,6 +238,21 @@ const Dictionary* Source::dictionary(Index col) const {
   return found != dictionaries_->end() ? &found->second : nullptr;
 }
 
+bool Source::is_same_column(const Source& other) const {
+  const auto place = [](const View& v) {
+    return std::tuple(v.data, v.rows, v.row_stride, v.type, v.swapped, v.validity, v.first_bit);
+  };
+  const auto chunks = [](const Source& source) {
+    return source.table_ != nullptr ? source.table_->columns[source.original(0)]
+                                    : std::vector{source.column(0)};
+  };
+  if (cols() != 1 || other.cols() != 1 || sparse_ || other.sparse_) return false;
+  const Dictionary* own = dictionary(0);
+  const Dictionary* theirs = other.dictionary(0);
+  return std::ranges::equal(chunks(*this), chunks(other), {}, place, place) &&
+         (own == nullptr || theirs == nullptr ? own == theirs : own->levels == theirs->levels);
+}
+
 void Source::require_numbers() const {
   for (Index j = 0; j < cols() && dictionaries_ != nullptr; ++j) {
     if (dictionary(j) == nullptr) continue;

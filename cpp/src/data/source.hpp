@@ -56,6 +56,8 @@ class Source {
   /// Throws if a column holds codes.
   void require_numbers() const;
   [[nodiscard]] bool may_have_gaps(Index col) const;
+  /// Whether both are one column, in the same memory and with the same levels.
+  [[nodiscard]] bool is_same_column(const Source& other) const;
   [[nodiscard]] const char* role() const { return role_; }
   /// For errors: the name in quotes, or else the position.
   [[nodiscard]] std::string column_name(Index col) const;

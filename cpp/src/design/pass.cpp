@@ -109,18 +109,7 @@ VecD Pass::scatter(Index size, const std::function<void(const Visit&, double*, d
 }
 
 void add_by_code(const std::int32_t* codes, Index rows, const double* values, RowMajor& sums) {
-  constexpr Index kAhead = 8;
-  const Index width = sums.cols();
-  for (Index i = 0; i < rows; ++i) {
-    if (i + kAhead < rows && codes[i + kAhead] >= 0) {
-      const double* later = sums.data() + codes[i + kAhead] * width;
-      for (Index j = 0; j < width + kPad - 1; j += kPad)
-        __builtin_prefetch(later + std::min(j, width - 1), 1);
-    }
-    if (codes[i] >= 0)
-      Eigen::Map<VecD>(sums.data() + codes[i] * width, width) +=
-          Eigen::Map<const VecD>(values + i * width, width);
-  }
+  kernels().levels.add_by_code(codes, rows, values, sums.data(), sums.cols());
 }
 
 void require_valid_rows(const Design& design, Runtime& runtime) {

@@ -80,16 +80,15 @@ GroupedFits grouped(const Data& x, const Data& y, const Data& by, const EachFit&
   const Source keys = key_column(by, "by", rows_in(x), runtime);
   ManyCall call(kGrouped, x, y, {keys}, each, options, runtime, fits);
   const Groups groups(keys, lacking_rows(options), runtime);
-  fits.keys.reserve(groups.count());
   fits.first_rows.reserve(groups.count());
   Indices cuts{0};  // The first group of each task.
   for (Index g = 0; g < groups.count(); ++g) {
     fits.first_rows.push_back(groups.row(groups.starts[g]));
-    fits.keys.push_back(level_of(keys, 0, keys.at(fits.first_rows.back(), 0)));
     if (groups.starts[g + 1] - groups.starts[cuts.back()] >= blocking::kGroupedRows ||
         g + 1 == groups.count())
       cuts.push_back(g + 1);
   }
+  fits.keys = levels_at(keys, fits.first_rows);
   const std::optional<Index> fewest = each.lam > 0 ? std::optional<Index>(1) : std::nullopt;
   call.run(groups.count(), false, fewest, std::ssize(cuts) - 1, groups.positions(),
            [&](const TargetSet& set, Index task) {

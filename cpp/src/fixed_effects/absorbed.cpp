@@ -16,6 +16,8 @@ constexpr double kLeastRemainder = 1e-7;
 constexpr double kLastStep = 1e-20;
 constexpr double kLastStepOfAll = 1e-29;
 constexpr int kMostRounds = 6;
+// The effects that are gathered at a time, which stay in the first cache.
+constexpr Index kGatheredValues = 1024;
 // Squares about a provisional mean may be this many times the centred ones.
 constexpr double kMostOffset = 1e3;
 
@@ -70,11 +72,10 @@ std::vector<RowMajor> Absorbed::sum_levels(VecD& squares) {
               width,
               [&](const Visit& at, double* totals, double* out) {
                 rest_.pack(at.rows, standard, false, at.block);
-                const auto values = at.block.values().topRows(at.rows.count);
-                Eigen::Map<RowMajor>(out, at.rows.count, width + 1) =
-                    values.col(width).asDiagonal() * values;
                 for (Index j = 0; j < width; ++j)
                   totals[j] += dot<double>(columns(at.block.z, j), columns(at.block.z, j));
+                kernels().levels.to_rows(at.block.z, at.block.root_weights().hi, at.rows.count, out,
+                                         width + 1);
               },
               [&](Rows rows, const double* values) {
                 for (std::size_t f = 0; f < sums.size(); ++f)
@@ -194,26 +195,49 @@ void Absorbed::refine() {
 }
 
 void Absorbed::apply(Rows rows, const Indices& own, const double* scale, const Columns& z) const {
-  const Columns root = columns(z, z.cols - 1);
-  std::array<const double*, blocking::kRows> found{};
-  for (std::size_t f = 0; f < high_.size(); ++f) {
-    for (Index i = 0; i < rows.count; ++i) {
-      // A row with no code has weight 0, so any level will do for it.
-      found[i] = &high_[f](std::max(0, factors_.codes[f].of_row[rows[i]]), 0);
-      __builtin_prefetch(found[i]);
-      __builtin_prefetch(found[i] + high_[f].cols() - 1);
+  if (high_.empty()) return;
+  if (z.lo != nullptr) return apply_exactly(rows, own, scale, z);
+  // The effects of a few rows are added up row by row, as they lie, and then turned into columns.
+  const Index width = shift_.size();
+  const Index most = std::clamp(kGatheredValues / width / kPad * kPad, kPad, blocking::kRows);
+  std::array<double, 2 * kGatheredValues> room;
+  VecD spare(most * width > kGatheredValues ? 2 * most * width : 0);
+  double* sums = spare.size() > 0 ? spare.data() : room.data();
+  double* turned = sums + most * width;
+  std::array<std::int32_t, blocking::kRows> listed;
+  for (Index first = 0; first < rows.count; first += most) {
+    const Rows part = rows.slice(first, most);
+    std::fill_n(sums, part.count * width, 0.0);
+    for (std::size_t f = 0; f < high_.size(); ++f) {
+      const std::vector<std::int32_t>& codes = factors_.codes[f].of_row;
+      for (Index i = 0; i < part.count && part.index != nullptr; ++i) listed[i] = codes[part[i]];
+      kernels().levels.gather(part.index != nullptr ? listed.data() : &codes[part.first],
+                              part.count, high_[f].data(), sums, width);
     }
+    kernels().pack.to_columns(strided(Eigen::Map<const RowMajor>(sums, part.count, width)), nullptr,
+                              turned, most);
+    const Eigen::Map<const VecD> root(columns(z, z.cols - 1).hi + first, part.count);
+    for (Index j = 0; j < std::ssize(own); ++j) {
+      Eigen::Map<VecD>(columns(z, j).hi + first, part.count) -=
+          root.cwiseProduct(Eigen::Map<const VecD>(turned + own[j] * most, part.count) *
+                            (scale != nullptr ? scale[j] : 1.0));
+    }
+  }
+}
+
+void Absorbed::apply_exactly(Rows rows, const Indices& own, const double* scale,
+                             const Columns& z) const {
+  const Columns root = columns(z, z.cols - 1);
+  for (std::size_t f = 0; f < high_.size(); ++f) {
     for (Index j = 0; j < std::ssize(own); ++j) {
       const Columns values = columns(z, j);
-      const Index column = own[j];
-      const double factor = scale != nullptr ? scale[j] : 1.0;
-      for (Index i = 0; i < rows.count && values.lo == nullptr; ++i)
-        values.hi[i] -= root.hi[i] * (found[i][column] * factor);
-      for (Index i = 0; i < rows.count && values.lo != nullptr; ++i) {
-        const Dd effect(found[i][column],
-                        refined() ? low_[f](found[i] - high_[f].data() + column) : 0.0);
+      for (Index i = 0; i < rows.count; ++i) {
+        // A row with no code has weight 0, so any level will do for it.
+        const Index level = std::max(0, factors_.codes[f].of_row[rows[i]]);
+        const Dd effect(high_[f](level, own[j]), refined() ? low_[f](level, own[j]) : 0.0);
         const Dd rest =
-            Dd(values.hi[i], values.lo[i]) - Dd(root.hi[i], root.lo[i]) * scaled(effect, factor);
+            Dd(values.hi[i], values.lo[i]) -
+            Dd(root.hi[i], root.lo[i]) * scaled(effect, scale != nullptr ? scale[j] : 1.0);
         values.hi[i] = rest.hi;
         values.lo[i] = rest.lo;
       }

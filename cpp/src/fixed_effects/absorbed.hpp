@@ -44,6 +44,7 @@ class Absorbed : public RowTransform {
   [[nodiscard]] std::vector<AbsorbedFactor> effects_for(const MatDd& coef) const;
 
  private:
+  void apply_exactly(Rows rows, const Indices& own, const double* scale, const Columns& z) const;
   std::vector<RowMajor> sum_levels(VecD& squares);
   std::vector<RowMajor> sum_levels_exactly(VecD& remaining);
   VecD add_step(const std::vector<RowMajor>& sums, const VecD& norms);

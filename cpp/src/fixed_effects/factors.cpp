@@ -5,26 +5,41 @@
 namespace gramfit::detail {
 namespace {
 
-// The sets of levels that the rows of two factors link.
+// The sets of levels that the rows of two factors link. Each level of the factor that has more
+// goes with the other's level in its first row, so only the other's need be joined.
 struct Components {
-  Components(const Codes& a, const Codes& b) : parent(a.count() + b.count()) {
+  Components(const Codes& a, const Codes& b)
+      : many(a.count() >= b.count() ? a : b),
+        few(&many == &a ? b : a),
+        parent(few.count()),
+        count(few.count()) {
     std::iota(parent.begin(), parent.end(), 0);
-    count = std::ssize(parent);
-    for (std::size_t row = 0; row < a.of_row.size() && count > 1; ++row) {
-      if (a.of_row[row] < 0) continue;
-      const std::int32_t here = root(a.of_row[row]);
-      const std::int32_t there = root(a.count() + b.of_row[row]);
+    std::vector<std::int32_t> partners(many.count(), -1);
+    for (std::size_t row = 0; row < many.of_row.size() && count > 1; ++row) {
+      const std::int32_t other = few.of_row[row];
+      if (other < 0) continue;
+      std::int32_t& partner = partners[many.of_row[row]];
+      const std::int32_t before = std::exchange(partner, other);
+      if (before == other || before < 0) continue;
+      const std::int32_t here = root(before);
+      const std::int32_t there = root(other);
       parent[std::max(here, there)] = std::min(here, there);
       count -= here != there ? 1 : 0;
     }
   }
 
-  std::int32_t root(Index node) {
-    while (parent[node] != node) node = parent[node] = parent[parent[node]];
-    return static_cast<std::int32_t>(node);
+  std::int32_t root(std::int32_t level) {
+    while (parent[level] != level) level = parent[level] = parent[parent[level]];
+    return level;
+  }
+  /// The number of the set that a level of one of the two is in.
+  std::int32_t set_of(const Codes& factor, Index level) {
+    return root(few.of_row[factor.first_rows[level]]);
   }
 
-  std::vector<std::int32_t> parent;  // The levels of the first, and then those of the second.
+  const Codes& many;
+  const Codes& few;
+  std::vector<std::int32_t> parent;
   Index count;
 };
 
@@ -49,6 +64,7 @@ double independent_effects(const std::vector<const Codes*>& factors) {
 
 // Whether each level of the first lies within one of the second.
 bool is_nested(const Codes& inner, const Codes& outer) {
+  if (inner.of_row == outer.of_row) return true;
   for (std::size_t row = 0; row < inner.of_row.size(); ++row) {
     const std::int32_t level = inner.of_row[row];
     if (level >= 0 && outer.of_row[row] != outer.of_row[inner.first_rows[level]]) return false;
@@ -65,16 +81,10 @@ std::vector<const Codes*> pointers_to(const std::vector<Codes>& all) {
 
 template <class Keeps>
 Codes kept_rows(Codes codes, Keeps keeps) {
-  std::vector<std::int32_t> renumbered(codes.count(), -1);
-  codes.first_rows.clear();
   for (Index row = 0; row < std::ssize(codes.of_row); ++row) {
-    std::int32_t& code = codes.of_row[row];
-    if (code >= 0 && keeps(row) && renumbered[code] < 0) {
-      renumbered[code] = static_cast<std::int32_t>(codes.count());
-      codes.first_rows.push_back(row);
-    }
-    code = code >= 0 && keeps(row) ? renumbered[code] : -1;
+    if (codes.of_row[row] >= 0 && !keeps(row)) codes.of_row[row] = -1;
   }
+  codes.drop_unused(codes.count());
   return codes;
 }
 
@@ -96,11 +106,11 @@ Factors::Factors(const std::vector<Source>& keys, const std::optional<Source>& w
       // If each level of one factor is a component, the other is nested in it.
       if (pair.count == all[f].count() || pair.count == all[g].count())
         redundant[pair.count == all[f].count() ? f : g] = true;
-      for (Index node = 0; node < std::ssize(pair.parent) && pair.count > 1; ++node) {
-        const bool first = node < all[g].count();
-        Matrix& own = components_[first ? g : f];
-        if (own.size() == 0) own = Matrix(all[first ? g : f].count(), count);
-        own(first ? node : node - all[g].count(), first ? f : g) = pair.root(node);
+      for (const auto& [own, other] : {std::pair(f, g), std::pair(g, f)}) {
+        if (pair.count == 1) break;
+        if (components_[own].size() == 0) components_[own] = Matrix(all[own].count(), count);
+        for (Index level = 0; level < all[own].count(); ++level)
+          components_[own](level, other) = pair.set_of(all[own], level);
       }
     }
   }
@@ -127,10 +137,7 @@ void Factors::find_singletons(const std::optional<Source>& weights) {
   std::vector<std::vector<std::int32_t>> sizes;
   Indices waiting;
   for (const Codes& factor : codes) {
-    std::vector<std::int32_t>& size = sizes.emplace_back(factor.count());
-    for (const std::int32_t code : factor.of_row) {
-      if (code >= 0) ++size[code];
-    }
+    const std::vector<std::int32_t>& size = sizes.emplace_back(factor.sizes);
     for (Index level = 0; level < factor.count(); ++level) {
       if (size[level] == 1) waiting.push_back(factor.first_rows[level]);
     }
@@ -162,6 +169,12 @@ void Factors::find_singletons(const std::optional<Source>& weights) {
     counted_.push_back(kept_rows(factor, [&](Index row) { return !alone[row]; }));
 }
 
+const Codes* Factors::codes_of(const Source& key) const {
+  const auto found =
+      std::ranges::find_if(keys_, [&](const Source& own) { return own.is_same_column(key); });
+  return found != keys_.end() ? given_[found - keys_.begin()] : nullptr;
+}
+
 Codes Factors::without_singletons(const Codes& all) const {
   return kept_rows(all, [&](Index row) { return counts(row); });
 }
@@ -190,9 +203,7 @@ std::vector<AbsorbedFactor> Factors::complete(std::vector<AbsorbedFactor> solved
     }
     all[f].components = components_[f];
     all[f].first_rows = given_[f]->first_rows;
-    all[f].levels.reserve(given_[f]->count());
-    for (const Index row : given_[f]->first_rows)
-      all[f].levels.push_back(level_of(keys_[f], 0, keys_[f].at(row, 0)));
+    all[f].levels = levels_at(keys_[f], given_[f]->first_rows);
   }
   return all;
 }

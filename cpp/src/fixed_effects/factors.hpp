@@ -20,6 +20,8 @@ class Factors {
   [[nodiscard]] bool counts(Index row) const {
     return counted_.empty() || counted_[0].of_row[row] >= 0;
   }
+  /// Null unless this key is one of the factors.
+  [[nodiscard]] const Codes* codes_of(const Source& key) const;
   /// The keys of the rows that count, numbered anew.
   [[nodiscard]] Codes without_singletons(const Codes& all) const;
   /// Each of the caller's factors with its levels and links, from the effects of `codes`.

@@ -1,10 +1,12 @@
-// The normal equations of the effects of several categories. The one with the most levels is
-// eliminated, and the Schur complement of the others is solved by conjugate gradients. The levels
-// of those others are called nodes, and rows that agree in every category make one cell.
+// The normal equations of the effects of several factors. Their Schur complement, which
+// level_graph.hpp describes, is solved by conjugate gradients for all columns together.
+//
+// A graph on which iteration is slow, such as a chain, has few edges. Those are listed, so that a
+// step need not read the rows, and each factor's own are the preconditioner. A graph with many
+// edges is nearly always well connected, and its diagonal will do.
 #pragma once
 
-#include "algebra/low_degree.hpp"
-#include "data/groups.hpp"
+#include "fixed_effects/level_graph.hpp"
 
 namespace gramfit::detail {
 
@@ -22,29 +24,23 @@ class LevelEquations {
   /// part of a norm that is still left to explain, at the worst.
   double solve(std::vector<RowMajor>& sums, const VecD& norms);
   /// How much larger the error of a light row may be than that of a typical one.
-  [[nodiscard]] double unevenness() const;
+  [[nodiscard]] double unevenness() const { return std::sqrt(graph_.weight_ratio()); }
 
  private:
-  void gather_cells(const std::optional<Source>& weights);
-  /// The Schur complement times the values, whose rows are padded to an even length.
-  [[nodiscard]] RowMajor times(const RowMajor& values) const;
-  /// Calls visit(level, cell's weight, node) for each node of each cell.
-  template <class Visitor>
-  void for_each_node(Visitor visit) const;
-  [[nodiscard]] LowDegreeFactor factor(bool with_entries) const;
+  void list_edges();
+  /// Factors the edges within each factor: all of them if `whole`, and otherwise where they are
+  /// few.
+  void precondition(bool whole);
+  [[nodiscard]] RowMajor times(const RowMajor& x) const;
   double iterate(RowMajor residual, const VecD& norms, RowMajor& x);
 
-  const std::vector<Codes>& factors_;
+  LevelGraph graph_;
   const std::vector<VecD>& level_weights_;
   Runtime& runtime_;
-  Index largest_;
-  Indices first_node_;  // Of each factor.
-  Index nodes_ = 0;
-  Index others_;
-  Indices starts_;                        // The cells of each eliminated level.
-  std::vector<std::int32_t> cell_nodes_;  // `others_` for each cell.
-  std::vector<double> cell_weights_;
-  std::optional<LowDegreeFactor> strong_;
+  std::vector<std::optional<std::vector<Edge>>> within_;  // For each other factor.
+  std::optional<std::vector<Edge>> between_;              // Set only if all the edges are listed.
+  std::optional<ApproximateCholesky> preconditioner_;
+  bool may_improve_ = false;  // Some factor has only its diagonal in that.
 };
 
 }  // namespace gramfit::detail

@@ -130,7 +130,9 @@ class Sandwich {
     const Factors* factors = sample_.factors();
     clusters_.reserve(keys.size());
     for (const Source& each : keys) {
-      Codes& codes = clusters_.emplace_back(each, design_.weights(), runtime_);
+      const Codes* known = factors != nullptr ? factors->codes_of(each) : nullptr;
+      Codes& codes = clusters_.emplace_back(
+          known != nullptr ? *known : Codes(each, design_.weights(), runtime_));
       if (factors != nullptr && factors->singletons > 0) codes = factors->without_singletons(codes);
       fit_.cluster_counts.push_back(codes.count());
       if (codes.count() < 2)
@@ -204,9 +206,11 @@ class Sandwich {
     MatD all(width_, 0);
     for (std::size_t way = 0; way < std::max<std::size_t>(1, clusters_.size()); ++way) {
       const Codes* codes = clusters_.empty() ? nullptr : &clusters_[way];
-      const MatD& middle = meat.of_way.empty() ? meat.of_target[0] : meat.of_way[way];
-      const MatD found = confined_directions(rows, own, codes, middle + frame.shrinkage,
-                                             fit_.report.derived_error, runtime_);
+      MatD middle = (meat.of_way.empty() ? meat.of_target[0] : meat.of_way[way]) + frame.shrinkage;
+      // Beside nested effects the intercept is known to have no variance, so no pass need show it.
+      if (nested_) middle(width_ - 1, width_ - 1) += std::max(1.0, middle.diagonal().maxCoeff());
+      const MatD found =
+          confined_directions(rows, own, codes, middle, fit_.report.derived_error, runtime_);
       all.conservativeResize(width_, all.cols() + found.cols());
       all.rightCols(found.cols()) = found;
       if (sample_.factors() == nullptr || !fitted_.shrinkage.empty()) continue;

@@ -51,28 +51,29 @@ MatD present_scores(const WhitenedRows& whitened, const Series& series, Rows row
 }
 
 // Clusters of one row need no sums of their own, and get the code −2.
+constexpr std::int32_t kAlone = -2;
+
 struct Clustering {
-  std::vector<std::int32_t> codes;
+  /// The codes must outlive this object.
+  Clustering(const std::vector<std::int32_t>& given, std::vector<std::int32_t> sizes, Index width)
+      : codes(given.data()) {
+    std::int32_t shared = 0;
+    for (std::int32_t& place : sizes) place = place > 1 ? shared++ : kAlone;
+    require_memory(cells(shared, width), "the sums of ", shared, " clusters");
+    sums.setZero(shared, width);
+    if (shared == std::ssize(sizes)) return;
+    renumbered.reserve(given.size());
+    for (const std::int32_t code : given) renumbered.push_back(code < 0 ? code : sizes[code]);
+    codes = renumbered.data();
+  }
+
+  const std::int32_t* codes;
+  std::vector<std::int32_t> renumbered;  // Empty unless some are alone.
   RowMajor sums;
 };
 
-constexpr std::int32_t kAlone = -2;
-
-Clustering clustering_of(std::vector<std::int32_t> codes, Index count, Index width) {
-  std::vector<std::int32_t> places(count);
-  for (const std::int32_t code : codes) {
-    if (code >= 0) ++places[code];
-  }
-  std::int32_t shared = 0;
-  for (std::int32_t& place : places) place = place > 1 ? shared++ : kAlone;
-  for (std::int32_t& code : codes) code = code < 0 ? code : places[code];
-  require_memory(cells(shared, width), "the sums of ", shared, " clusters");
-  return {std::move(codes), RowMajor::Zero(shared, width)};
-}
-
-Clustering intersection(const Codes& a, const Codes& b, Index width) {
+Codes intersection(Codes a, const Codes& b) {
   const auto [rows, starts] = rows_by_code(a);
-  std::vector<std::int32_t> codes(a.of_row.size(), -1);
   std::vector<std::int32_t> latest(b.count(), -1);
   std::int32_t count = 0;
   for (Index level = 0; level < a.count(); ++level) {
@@ -80,10 +81,11 @@ Clustering intersection(const Codes& a, const Codes& b, Index width) {
     for (Index i = starts[level]; i < starts[level + 1]; ++i) {
       std::int32_t& cell = latest[b.of_row[rows[i]]];
       if (cell < first) cell = count++;
-      codes[rows[i]] = cell;
+      a.of_row[rows[i]] = cell;
     }
   }
-  return clustering_of(std::move(codes), count, width);
+  a.drop_unused(count);
+  return a;
 }
 
 }  // namespace
@@ -212,9 +214,12 @@ Meat clustered_meat(const WhitenedRows& rows, const Design& design,
   const Index k = design.k();
   std::vector<Clustering> ways;
   ways.reserve(3);
-  for (const Codes& codes : clusters)
-    ways.push_back(clustering_of(codes.of_row, codes.count(), width * k));
-  if (clusters.size() == 2) ways.push_back(intersection(clusters[0], clusters[1], width * k));
+  for (const Codes& codes : clusters) ways.emplace_back(codes.of_row, codes.sizes, width * k);
+  std::optional<Codes> both;
+  if (clusters.size() == 2) {
+    both = intersection(clusters[0], clusters[1]);
+    ways.emplace_back(both->of_row, both->sizes, width * k);
+  }
   std::vector<MatD> squares(ways.size() * k, MatD::Zero(width, width));
   Runtime alone(1);  // For the sums that are added in order, on whichever thread comes to them.
   const auto add_squares = [&](const RowMajor& sums, const Clustering& way, Runtime& threads) {
@@ -232,17 +237,15 @@ Meat clustered_meat(const WhitenedRows& rows, const Design& design,
       [&](const Visit& at, double* /*sums*/, double* out) {
         const Rows part = at.rows;
         const auto [q, residuals] = rows(part, at.block, scratch[at.worker]);
-        for (Index t = 0; t < k; ++t) {
-          kernels().pack.to_columns(strided(values_of(q).topRows(part.count).transpose()), nullptr,
-                                    out + t * width, width * k);
-          for (Index i = 0; i < part.count; ++i)
-            Eigen::Map<VecD>(out + (i * k + t) * width, width) *= columns(residuals, t).hi[i];
-        }
+        for (Index t = 0; t < k; ++t)
+          kernels().levels.to_rows(q, columns(residuals, t).hi, part.count, out + t * width,
+                                   width * k);
       },
       [&](Rows part, const double* scores) {
         for (Clustering& way : ways) {
-          const std::int32_t* codes = &way.codes[part.first];
+          const std::int32_t* codes = way.codes + part.first;
           add_by_code(codes, part.count, scores, way.sums);
+          if (way.renumbered.empty()) continue;
           singles.resize(std::count(codes, codes + part.count, kAlone), width * k);
           for (Index i = 0, next = 0; next < singles.rows(); ++i) {
             if (codes[i] == kAlone)

@@ -353,6 +353,48 @@ struct SmallKernels {
                  double* scratch, Shortfall* shortfalls);
 };
 
+/// An entry of a sparse matrix, or an edge of a graph.
+struct Edge {
+  std::int32_t from;
+  std::int32_t to;
+  double value;
+};
+
+/// Rows that lie level by level of one factor. Each has a node in each of the other factors.
+struct LevelRuns {
+  const std::int32_t* starts;  // levels + 1
+  const double* level_weights;
+  Index levels;
+  const double* weights;  // Of the rows. Null for ones.
+  Index others;
+  const std::int32_t* const* codes;  // For each other factor, those of the rows.
+  const Index* first_nodes;          // For each other factor, the node of code 0.
+};
+
+/// These pick rows, of `width` contiguous values, out of tables.
+struct LevelKernels {
+  /// Row i of `out`, whose rows lie `stride` apart, becomes that of z times factor[i].
+  void (*to_rows)(const Columns& z, const double* factor, Index rows, double* out, Index stride);
+  /// sums[codes[i]] += values[i], unless the code is negative.
+  void (*add_by_code)(const std::int32_t* codes, Index rows, const double* values, double* sums,
+                      Index width);
+  /// out[i] += table[codes[i]], where a negative code stands for 0.
+  void (*gather)(const std::int32_t* codes, Index rows, const double* table, double* out,
+                 Index width);
+  /// A row's value is the sum of x over its nodes. Each of those gains, in `out`, the row's weight
+  /// times the deviation of that value from its level's mean.
+  void (*add_deviations)(const LevelRuns& runs, const double* x, double* out, Index width);
+  /// Each level loses the mean of its rows' values.
+  void (*subtract_means)(const LevelRuns& runs, const double* x, double* of_level, Index width);
+  /// Each node loses the weight of each of its rows times that row's level.
+  void (*subtract_levels)(const LevelRuns& runs, const double* of_level, double* out, Index width);
+  /// out += L·x, for the Laplacian L of these edges.
+  void (*add_flows)(const Edge* edges, Index count, const double* x, double* out, Index width);
+  /// x[to] += value·x[from] for each edge in turn; or, if `back`, x[from] += value·x[to] from the
+  /// last to the first.
+  void (*sweep)(const Edge* edges, Index count, bool back, double* x, Index width);
+};
+
 struct Kernels {
   const char* name;
   Index lanes;  // Doubles in a vector.
@@ -362,6 +404,7 @@ struct Kernels {
   const BasisKernels& bases;
   const BandKernels& bands;
   const SmallKernels& small;
+  const LevelKernels& levels;
 };
 
 /// The table for this processor.

@@ -254,5 +254,6 @@ extern const VectorKernels kVectors;
 extern const BasisKernels kBases;
 extern const BandKernels kBands;
 extern const SmallKernels kSmall;
+extern const LevelKernels kLevels;
 
 }  // namespace gramfit::detail::GRAMFIT_ISA

@@ -4,7 +4,7 @@
 namespace gramfit::detail::GRAMFIT_ISA {
 
 extern const Kernels kKernels;
-constinit const Kernels kKernels{GRAMFIT_ISA_NAME, kLanes, kPack,  kProducts,
-                                 kVectors,         kBases, kBands, kSmall};
+constinit const Kernels kKernels{GRAMFIT_ISA_NAME, kLanes, kPack,  kProducts, kVectors,
+                                 kBases,           kBands, kSmall, kLevels};
 
 }  // namespace gramfit::detail::GRAMFIT_ISA
