@@ -1,5 +1,7 @@
 #include "basis/smoothing.hpp"
 
+#include <utility>
+
 #include <algorithm>
 
 #include "algebra/eigenvalues.hpp"

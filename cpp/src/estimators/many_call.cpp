@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "algebra/pivoted_cholesky.hpp"
 #include "estimators/least_squares.hpp"
 #include "estimators/model.hpp"
 #include "gram/accumulate.hpp"

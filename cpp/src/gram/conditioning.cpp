@@ -4,6 +4,7 @@
 #include "basis/implied.hpp"
 #include "gram/probes.hpp"
 #include "gram/tolerances.hpp"
+#include "runtime/refuse.hpp"
 
 namespace gramfit::detail {
 namespace {
