@@ -2,7 +2,6 @@
 
 #include "algebra/pivoted_cholesky.hpp"
 #include "equations/row_coordinates.hpp"
-#include "gram/chosen_products.hpp"
 #include "gram/tolerances.hpp"
 
 namespace gramfit::detail {
@@ -15,14 +14,14 @@ constexpr Index kMostStructuredGram = 1024;
 
 }  // namespace
 
-GramColumns::GramColumns(NormalEquations& given, bool partial)
+GramColumns::GramColumns(NormalEquations& given, bool partial, std::optional<ColumnNorms> norms)
     : problem(given.problem),
       runtime(given.runtime),
       place(m(), -1),
       equations_(given),
       partial_(partial) {
   if (partial) {
-    ColumnNorms found = column_norms(*problem.rows, runtime);
+    ColumnNorms found = norms ? *std::move(norms) : column_norms(*problem.rows, runtime);
     moments = std::move(found.moments);
     noise = kDoubleNoise;
     describe_columns(found.norms);

@@ -6,6 +6,7 @@
 #include "algebra/planes.hpp"
 #include "equations/normal_equations.hpp"
 #include "equations/residual.hpp"
+#include "gram/chosen_products.hpp"
 
 namespace gramfit::detail {
 
@@ -24,7 +25,8 @@ class GramColumns {
  public:
   /// With the whole Gram matrix, or if `partial` with none of it yet. The equations must outlive
   /// this object.
-  GramColumns(NormalEquations& given, bool partial);
+  /// A partial one may be given the norms of its columns.
+  GramColumns(NormalEquations& given, bool partial, std::optional<ColumnNorms> norms = {});
   /// Whether a whole Gram matrix would cost more than the columns of it that are likely needed.
   static bool prefers_columns(const Design& rows);
 

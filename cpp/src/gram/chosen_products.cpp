@@ -8,6 +8,11 @@
 namespace gramfit::detail {
 namespace {
 
+// Reading a column on its own takes about as long as reading this many side by side.
+constexpr Index kFewChosen = 3;
+// Squares about another mean may be this many times the centred ones.
+constexpr double kMostSharedOffset = 4;
+
 // Adds each column's sum of squares, or of magnitudes, which cannot overflow.
 void add_sizes(const Design& design, const Block& block, bool squares, Dd* sizes) {
   const auto size_of = [&](Index column) {
@@ -104,9 +109,52 @@ ColumnNorms column_norms(const Design& design, Runtime& runtime) {
   return result;
 }
 
+std::vector<std::optional<ColumnNorms>> column_norms(const Design& design,
+                                                     const FirstMoments& whole, const MatD& times,
+                                                     Runtime& runtime) {
+  const Index count = design.m() + design.k();
+  const Standardisation standard = standardisation_of(design, whole.mean, whole.unit);
+  // The last column is that of the weights.
+  MatD sums = MatD::Zero(count + 1, times.cols());
+  MatD squares = sums;
+  VecD rows = VecD::Zero(times.cols());
+  Pass::in_order(design, design.all(), runtime).run([&](const Visit& at) {
+    design.pack(at.rows, standard, false, at.block);
+    auto z = values_of(at.block.z).topRows(at.rows.count);
+    const auto own = times.middleRows(at.rows.first, at.rows.count);
+    multiply<double>(sums, Update::add, z.transpose(), MatD(z.col(count).asDiagonal() * own),
+                     runtime);
+    rows += (own.array() > 0).cast<double>().matrix().colwise().sum();
+    z = z.cwiseAbs2();
+    multiply<double>(squares, Update::add, z.transpose(), own, runtime);
+  });
+  std::vector<std::optional<ColumnNorms>> all(times.cols());
+  for (Index c = 0; c < times.cols(); ++c) {
+    const VecD rest = sums.col(c).head(count) / sums(count, c);
+    const VecD centred = squares.col(c).head(count) - rest.cwiseProduct(sums.col(c).head(count));
+    if ((kMostSharedOffset * centred.array() < squares.col(c).head(count).array()).any()) continue;
+    FirstMoments& moments = all[c].emplace(ColumnNorms{whole, centred.cwiseSqrt()}).moments;
+    moments.weight = sums(count, c);
+    moments.count = rows[c];
+    for (Index j = 0; j < count; ++j)
+      moments.mean[j] = Dd::sum(standard.shift[j], rest[j] * whole.unit[j]);
+  }
+  return all;
+}
+
 MatDd chosen_products(const Design& design, const FirstMoments& moments, const Indices& chosen,
                       Index fresh, bool extended, Runtime& runtime) {
   const Index count = std::ssize(chosen);
+  // A few plain columns of many are read on their own.
+  if (design.plain() && design.x().sparse() == nullptr && kFewChosen * count < design.m()) {
+    FirstMoments own = moments;
+    own.mean = moments.mean(chosen);
+    own.unit = moments.unit(chosen);
+    const Design few(design.x().select(chosen), Features(Layout{Basis(), count, {}, {}, {}}), {},
+                     design.weights());
+    return chosen_products(few.with_rows(design.all()), own, first_indices(count), fresh, extended,
+                           runtime);
+  }
   const Standardisation standard = standardisation_of(design, moments.mean, moments.unit);
   Indices place(design.m(), -1);
   for (Index c = 0; c < count; ++c) place[chosen[c]] = c;

@@ -9,6 +9,16 @@ namespace {
 // The λs whose solutions are kept in double-double and scored together.
 constexpr Index kScoredTogether = 32;
 
+// The λs of each set that one pass checks.
+constexpr Index kCheckedTogether = 8;
+
+void set_scores(const MatD& squares, const VecD& weights, std::vector<LassoFolds::Point>& points) {
+  for (Index l = 0; l < squares.rows(); ++l) {
+    points[l].fold_scores = squares.row(l).transpose().cwiseQuotient(weights);
+    points[l].score = squares.row(l).sum() / weights.sum();
+  }
+}
+
 MatDd path_in_units(const FirstMoments& moments, Index target, const std::vector<Optimum>& path) {
   const Index m = path[0].coef.size();
   MatDd x(m, path.size());
@@ -60,13 +70,38 @@ void LassoFolds::take_sums() {
 }
 
 void LassoFolds::take_rows() {
-  GramColumns all(add_equations(&design_), true);  // This finds bad values before any fold does.
+  // This finds bad values before any fold does.
+  const ColumnNorms whole = column_norms(design_, runtime_);
   for_each_fold(design_, partitions_, [&](VecD train, VecD test) {
     held_out_.push_back(weighted_by(design_, weights_.emplace_back(std::move(test))));
     training_.push_back(weighted_by(design_, weights_.emplace_back(std::move(train))));
-    grams_.emplace_back(add_equations(&training_.back()), true);
   });
-  grams_.push_back(std::move(all));
+  const Index count = std::ssize(training_);
+  std::vector<std::optional<ColumnNorms>> norms(count);
+  const bool screens = LassoScreen::suits(problem_);
+  MatD train;
+  MatD test;
+  if (screens) {
+    const Index n = design_.all().count;
+    VecD own = VecD::Ones(n);
+    if (design_.weights())
+      design_.weights()->load(design_.all(), 0, nullptr, {own.data(), nullptr, 0, n, 1});
+    const auto times = [&](const VecD& weights) -> VecD {
+      return (own.array() > 0).select(weights.cwiseQuotient(own).array().round(), 0.0);
+    };
+    train.resize(n, count + 1);
+    test.setZero(n, count + 1);
+    for (Index f = 0; f < count; ++f) {
+      test.col(f) = times(weights_[2 * f]);
+      train.col(f) = times(weights_[2 * f + 1]);
+    }
+    train.col(count) = times(own);
+    norms = column_norms(design_, whole.moments, train.leftCols(count), runtime_);
+  }
+  for (Index f = 0; f < count; ++f)
+    grams_.emplace_back(add_equations(&training_[f]), true, std::move(norms[f]));
+  grams_.emplace_back(add_equations(&design_), true, whole);
+  if (screens) screen_.emplace(design_, whole.moments, std::move(train), std::move(test));
 }
 
 int LassoFolds::threads() {
@@ -124,6 +159,7 @@ LassoFolds::Errors LassoFolds::held_out_errors(Index f, const std::vector<Optimu
 
 // The folds' sums have no rows of their own to go back to, so they are taken again together.
 std::vector<LassoFolds::Point> LassoFolds::evaluate(const std::vector<double>& lams) {
+  if (screen_) return score_by_screening(lams);
   const bool may_rise = !rounded_.empty() && problem_.precision == Precision::automatic;
   const auto attempt = [&](Step step) {
     if (step.extended()) {
@@ -152,10 +188,7 @@ std::optional<std::vector<LassoFolds::Point>> LassoFolds::score(const std::vecto
       errors[f] = std::max(errors[f], optimum.report.error);
       runtime_.advance(64 * design_.all().count / (folds() + 1));
       if (f == folds()) {
-        points[l].coef = optimum.coef.cast<double>();
-        points[l].intercept = optimum.intercept.hi;
-        points[l].training_score = std::pow(optimum.residual_norm, 2) / whole().moments.weight.hi;
-        points[l].free = optimum.report.rank;
+        points[l] = point_of(optimum);
         continue;
       }
       path.push_back(std::move(optimum));
@@ -170,11 +203,67 @@ std::optional<std::vector<LassoFolds::Point>> LassoFolds::score(const std::vecto
   if (!last && (errors.maxCoeff() > kPredictionTolerance || std::ranges::count(resolved, 0) > 0))
     return std::nullopt;
   error_ = std::max(error_, errors.maxCoeff());
-  for (Index l = 0; l < count; ++l) {
-    points[l].fold_scores = squares.row(l).transpose().cwiseQuotient(weights);
-    points[l].score = squares.row(l).sum() / weights.sum();
-  }
+  set_scores(squares, weights, points);
   return points;
+}
+
+// Each set goes on from the first λ at which it has not yet been found right.
+std::vector<LassoFolds::Point> LassoFolds::score_by_screening(const std::vector<double>& lams) {
+  const Index count = std::ssize(lams);
+  std::vector<Point> points(count);
+  MatD squares(count, folds());
+  const Runtime::Stage stage(runtime_, 64 * count * design_.all().count);
+  Indices done(folds() + 1);
+  while (std::ranges::min(done) < count) {
+    std::vector<LassoScreen::Trial> trials;
+    Indices firsts{0};  // Of each set's trials.
+    for (Index f = 0; f <= folds(); ++f) {
+      for (Index l = done[f]; l < std::min(count, done[f] + kCheckedTogether); ++l)
+        trials.push_back({f, lams[l] * share(f), {}});
+      firsts.push_back(std::ssize(trials));
+    }
+    const auto trials_of = [&](Index f) {
+      return std::span(trials).subspan(firsts[f], firsts[f + 1] - firsts[f]);
+    };
+    runtime_.for_each(folds() + 1, threads(), [&](Index f, int) {
+      for (LassoScreen::Trial& trial : trials_of(f))
+        trial.optimum = solvers_[f]->solve(trial.lam, ConstrainedSolver::Goal::known);
+    });
+    screen_->check(trials, grams_, target_, runtime_);
+    VecD errors = VecD::Zero(folds() + 1);
+    runtime_.for_each(folds() + 1, threads(), [&](Index f, int) {
+      if (trials_of(f).empty()) return;
+      for (const LassoScreen::Trial& trial : trials_of(f)) {
+        if (trial.violators > 0) break;
+        errors[f] = std::max(errors[f], trial.optimum.report.error);
+        runtime_.advance(64 * design_.all().count / (folds() + 1));
+        const Index l = done[f]++;
+        if (f == folds()) {
+          points[l] = point_of(trial.optimum);
+        } else {
+          squares(l, f) = trial.resolved ? trial.held_out_squares
+                                         : held_out_errors(f, {trial.optimum}).squares[0];
+        }
+      }
+      // The last that has violators shows the most of what is lacking.
+      const auto own = trials_of(f);
+      const auto lacking = std::find_if(own.rbegin(), own.rend(),
+                                        [](const auto& trial) { return trial.violators > 0; });
+      LassoScreen::widen(lacking != own.rend() ? *lacking : own.back(), grams_[f]);
+    });
+    error_ = std::max(error_, errors.maxCoeff());
+  }
+  set_scores(squares, VecD::NullaryExpr(folds(), [&](Index f) { return weights_[2 * f].sum(); }),
+             points);
+  return points;
+}
+
+LassoFolds::Point LassoFolds::point_of(const Optimum& optimum) const {
+  return {.coef = optimum.coef.cast<double>(),
+          .intercept = optimum.intercept.hi,
+          .fold_scores = {},
+          .training_score = std::pow(optimum.residual_norm, 2) / whole().moments.weight.hi,
+          .free = optimum.report.rank};
 }
 
 }  // namespace gramfit::detail

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "solvers/active_set/constrained.hpp"
+#include "tuning/lasso_screen.hpp"
 #include "tuning/partition.hpp"
 
 namespace gramfit::detail {
@@ -49,6 +49,8 @@ class LassoFolds {
   void take_rows();
   NormalEquations& add_equations(const Design* rows);
   std::optional<std::vector<Point>> score(const std::vector<double>& lams, bool last);
+  std::vector<Point> score_by_screening(const std::vector<double>& lams);
+  [[nodiscard]] Point point_of(const Optimum& optimum) const;
   [[nodiscard]] int threads();
   [[nodiscard]] double share(Index f) const;
   [[nodiscard]] Errors held_out_errors(Index f, const std::vector<Optimum>& path) const;
@@ -69,6 +71,7 @@ class LassoFolds {
   std::deque<VecD> weights_;
   std::deque<Design> training_;
   std::deque<Design> held_out_;
+  std::optional<LassoScreen> screen_;
 };
 
 }  // namespace gramfit::detail

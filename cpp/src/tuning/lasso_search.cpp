@@ -17,10 +17,12 @@ constexpr double kLeastResidual = 1e-12;
 constexpr double kAllPenalty = 1e4;
 // Between neighbours whose scores differ by less than this, there is no more to gain.
 constexpr double kLevelScores = 5e-4;
-// The path goes down by this many values at a time. Where each takes passes, and with more free
-// coefficients than the next number it is slow, so it ends once the score has risen by the last.
+// Where each value takes passes, the path goes down by this many at a time.
 constexpr int kPointsAtATime = 8;
-constexpr Index kManyFree = 1000;
+// It ends once the score has clearly risen, if so many coefficients are free, or this share of the
+// rows. Before that, the rise may only be that of the first few features to fit noise.
+constexpr double kManyFree = 1000;
+constexpr double kManyFreePerRow = 0.25;
 constexpr double kClearRise = 1.05;
 
 double lam_at(int place) { return std::pow(10.0, place / kPlacesInDecade); }
@@ -33,10 +35,12 @@ int step_below(int place, int step) {
 }
 
 // Whether a smaller λ could still be the best.
-bool is_promising(const LassoPoints& points) {
+bool is_promising(const LassoPoints& points, double rows) {
   const LassoFolds::Point& last = points.begin()->second;
   const double best = points.at(best_lam(points)).score;
-  if (last.free > kManyFree && last.score > kClearRise * best) return false;
+  if (static_cast<double>(last.free) > std::min(kManyFree, kManyFreePerRow * rows) &&
+      last.score > kClearRise * best)
+    return false;
   // With more features than rows the path ends in a perfect fit. The way that is left to it is in
   // proportion to the residuals, and ten times those is generous.
   const double way_left = 10 * std::sqrt(last.training_score / last.score);
@@ -111,7 +115,7 @@ LassoPoints search_lasso(LassoFolds& folds, Index target, double l1_ratio) {
     place = step_below(place, l + 1 < kFinePoints ? kFineSpacing : kCoarseSpacing);
     if ((l + 1) % kPointsAtATime != 0 || (!partial && l < kFinePoints)) continue;
     add_points(folds, std::exchange(lams, {}), points);
-    if (partial && !is_promising(points)) break;
+    if (partial && !is_promising(points, folds.fewest_rows())) break;
     if (l >= kFinePoints && is_negligible(lam_at(place), points.begin()->second)) break;
   }
   if (!partial && folds.fewest_rows() > static_cast<double>(m)) lams.push_back(0);

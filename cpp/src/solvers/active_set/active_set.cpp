@@ -32,7 +32,7 @@ ActiveSet::ActiveSet(GramColumns& gram, VecDd start, ExpansionPoint expansion)
 
 void ActiveSet::set_costs(Costs costs) {
   bool same_hessian = costs_.diagonal.size() > 0 && costs.matrix.empty();
-  for (Index j = 0; j < x_.size(); ++j) {
+  for (const Index j : gram_->known) {
     same_hessian = same_hessian && (costs.diagonal[j] - costs_.diagonal[j]).hi == 0 &&
                    (state_[j] != State::free || costs.lower[j] < costs.upper[j]);
     if (x_[j].hi <= costs.lower[j] && (x_[j] - costs.lower[j]).hi < 0) x_[j] = costs.lower[j];
@@ -41,14 +41,18 @@ void ActiveSet::set_costs(Costs costs) {
     if (state_[j] == State::barred) state_[j] = State::held;
   }
   costs_ = std::move(costs);
+  // Features that have no column yet may have gained a quadratic cost too.
+  size_ = gram_->norm.head(x_.size());
+  for (Index j = 0; j < x_.size(); ++j) {
+    if (costs_.diagonal[j].hi > 0)
+      size_[j] = hypotenuse(size_[j], std::sqrt(costs_.diagonal[j].hi));
+  }
   if (!same_hessian) return refactor();
   for (std::size_t p = 0; p < free_.size(); ++p) pieces_[p] = piece_of(free_[p], true);
 }
 
 // Frees every coefficient that is neither at a bound nor at a corner of its cost.
 void ActiveSet::refactor() {
-  size_ = gram_->norm.head(x_.size()).binaryExpr(costs_.diagonal.cast<double>().cwiseSqrt(),
-                                                 &hypotenuse);
   std::ranges::fill(state_, State::held);
   free_.clear();
   pieces_.clear();
@@ -121,12 +125,14 @@ void ActiveSet::update_gradient() {
   const Indices& known = gram_->known;
   const Index count = std::ssize(known);
   Planes sum(count, 1, gram_->extended());
-  VecD moved = VecD::Zero(count);
+  MatD sizes(count, 3);  // Of the step, and of x with and without the penalty.
   std::vector<Pair> steps(count);
   for (Index c = 0; c < count; ++c) {
     const Dd step = x_[known[c]] - expansion_.point[known[c]];
     steps[c] = {step.hi, step.lo};
-    moved[c] = step.hi * gram_->spread[known[c]];
+    const double value = x_[known[c]].hi;
+    sizes.row(c) << step.hi * gram_->spread[known[c]], value * size_[known[c]],
+        value * gram_->norm[known[c]];
   }
   for (Index first = 0; first < count; ++first) {
     const Index start = first;
@@ -139,9 +145,9 @@ void ActiveSet::update_gradient() {
   for (Index c = 0; c < count; ++c)
     gradient_[known[c]] = expansion_.gradient[known[c]] + sum.get(c);
   penalty_gradient_ = costs_.matrix.empty() ? VecDd() : VecDd(times(costs_.matrix, x_));
-  distance_ = safe_norm(moved);
-  magnitude_ = safe_norm(x_.cast<double>().cwiseProduct(size_));
-  data_magnitude_ = safe_norm(x_.cast<double>().cwiseProduct(gram_->norm.head(x_.size())));
+  distance_ = safe_norm(sizes.col(0));
+  magnitude_ = safe_norm(sizes.col(1));
+  data_magnitude_ = safe_norm(sizes.col(2));
 }
 
 std::optional<VecDd> ActiveSet::try_to_free(Index j, const Piece& piece) {
@@ -192,6 +198,10 @@ Indices ActiveSet::violators() const {
   std::vector<std::pair<double, Index>> found;
   for (const Index j : gram_->known) {
     if (state_[j] != State::held) continue;
+    // Most are far inside the corner of their cost, which shows without any low parts.
+    if (x_[j].hi == 0 && costs_.matrix.empty() && gradient_[j].hi > costs_.below[j].hi &&
+        gradient_[j].hi < costs_.above[j].hi)
+      continue;
     if (const double slope = violation(j); slope > tolerance(j))
       found.emplace_back(-slope / size_[j], j);
   }

@@ -23,11 +23,14 @@ constexpr double kLargestSnap = 1e-13;
 }  // namespace
 
 ConstrainedSolver::ConstrainedSolver(GramColumns& gram, Index target)
-    : gram_(gram), target_(target), l1_ratio_(gram.problem.penalty.l1_ratio.value_or(0)) {
+    : gram_(gram),
+      target_(target),
+      l1_ratio_(gram.problem.penalty.l1_ratio.value_or(0)),
+      all_(first_indices(gram.m())) {
   const Problem& problem = gram.problem;
   const VecD start = problem.penalty.lower.cwiseMax(0.0).cwiseMin(problem.penalty.upper);
   start_from(start.cast<Dd>());
-  Costs costs = costs_at(0);
+  Costs costs = costs_at(0, all_);
   costs.lower = costs.upper = set_->x().cast<double>();
   set_->set_costs(std::move(costs));
   set_->minimise();
@@ -50,7 +53,8 @@ void ConstrainedSolver::start_from(const VecDd& coef) {
   set_.emplace(gram_, std::move(x), std::move(expansion));
 }
 
-Costs ConstrainedSolver::costs_at(double lam) const {
+// Only those of these features are filled in.
+Costs ConstrainedSolver::costs_at(double lam, const Indices& features) const {
   const Problem& problem = gram_.problem;
   const Penalty& penalty = problem.penalty;
   const Index m = gram_.m();
@@ -58,7 +62,7 @@ Costs ConstrainedSolver::costs_at(double lam) const {
   const Dd absolute = l1_ratio_ == 0 ? Dd() : Dd::product(lam, l1_ratio_);
   const Dd quadratic = l1_ratio_ == 1 ? Dd() : Dd::sum(1, -l1_ratio_) * lam;
   Costs costs{VecD(m), VecD(m), VecDd(m), VecDd(m), VecDd::Zero(m), {}};
-  for (Index j = 0; j < m; ++j) {
+  for (const Index j : features) {
     costs.lower[j] = problem.penalty.lower[j] * units[j] / unit();
     costs.upper[j] = problem.penalty.upper[j] * units[j] / unit();
     const double scale = gram_.penalty_scale[j] / units[j];
@@ -125,7 +129,7 @@ void ConstrainedSolver::refine(bool exact) {
 Index ConstrainedSolver::settle(Goal goal) {
   for (;;) {
     set_->minimise();
-    if (!gram_.partial()) return 0;
+    if (!gram_.partial() || goal == Goal::known) return 0;
     const ExpansionPoint& expansion = set_->expansion();
     Outside outside = look_outside(expansion.gradient_noise + expansion.residual_noise);
     std::erase_if(outside.violators, [&](Index j) { return set_->size(j) == 0; });
@@ -206,11 +210,12 @@ Optimum ConstrainedSolver::judge(double lam, Goal goal, bool& in_doubt) {
   const VecD errors = kErrorMargin * sensitivity.noise * sensitivity.response;
   VecDd x = set_->x();
   double fraction = 0;
-  for (Index j = 0; j < m; ++j) {
+  const Indices& moving = goal == Goal::known ? gram_.known : all_;
+  for (const Index j : moving) {
     if (gram_.norm[j] > 0) fraction = std::max(fraction, gram_.norm[j] / set_->size(j));
   }
   const double target = gram_.norm[m + target_] * fraction * fraction;
-  const double size = safe_norm(x.cast<double>().cwiseProduct(gram_.norm.head(m)));
+  const double size = safe_norm(VecD(x(moving).cast<double>().cwiseProduct(gram_.norm(moving))));
   const double reference = std::max(size, kNearZero * target);
   double rounding = 0;
   resting_.clear();
@@ -232,8 +237,8 @@ Optimum ConstrainedSolver::judge(double lam, Goal goal, bool& in_doubt) {
       (gram_.noise + (gram_.extended() ? 0.0 : std::pow(64 * kUnitRoundoff * rounding, 2))) *
       sensitivity.inverse_norm;
 
-  Optimum optimum{VecDd(m), set_->expansion().mean_response, 0, size * unit(), true, {}};
-  for (Index j = 0; j < m; ++j) {
+  Optimum optimum{VecDd::Zero(m), set_->expansion().mean_response, 0, size * unit(), true, {}};
+  for (const Index j : moving) {
     optimum.coef[j] = scaled(scaled(x[j], unit()), 1 / gram_.moments.unit[j]);
     if (x[j].hi != 0) optimum.intercept -= optimum.coef[j] * gram_.moments.mean[j];
   }
@@ -249,7 +254,7 @@ Optimum ConstrainedSolver::judge(double lam, Goal goal, bool& in_doubt) {
 }
 
 Optimum ConstrainedSolver::solve(double lam, Goal goal) {
-  if (gram_.partial() && l1_ratio_ > 0 && goal != Goal::start) {
+  if (gram_.partial() && l1_ratio_ > 0 && goal != Goal::start && goal != Goal::known) {
     double above = std::min(last_lam_, greatest_slope_ / l1_ratio_) / kContinuation;
     for (int step = 0; step < kMostContinuations && above > lam && lam > 0; ++step) {
       solve(above, Goal::start);
@@ -271,7 +276,7 @@ Optimum ConstrainedSolver::solve(double lam, Goal goal) {
 
 // Minimises, and refines against the rows. Returns false if that needs sums in double-double.
 bool ConstrainedSolver::solve_on(Step step, double lam, Goal goal, Optimum& optimum) {
-  set_->set_costs(costs_at(lam));
+  set_->set_costs(costs_at(lam, goal == Goal::known ? gram_.known : all_));
   fresh_ = false;
   const double tolerance =
       goal != Goal::fit ? kPredictionTolerance

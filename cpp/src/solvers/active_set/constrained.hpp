@@ -23,6 +23,7 @@ class ConstrainedSolver {
   enum class Goal : unsigned char {
     start,  // Only a point to go on from.
     path,   // The digits of a prediction.
+    known,  // The same, among the features that have a Gram column. The caller checks the others.
     fit,    // The whole contract, and whether the optimum is unique.
   };
 
@@ -41,7 +42,7 @@ class ConstrainedSolver {
   };
 
   [[nodiscard]] double unit() const { return gram_.moments.unit[gram_.m() + target_]; }
-  [[nodiscard]] Costs costs_at(double lam) const;
+  [[nodiscard]] Costs costs_at(double lam, const Indices& features) const;
   [[nodiscard]] Outside look_outside(double noise) const;
   void start_from(const VecDd& coef);
   void include_steepest(Index violators);
@@ -55,6 +56,7 @@ class ConstrainedSolver {
   GramColumns& gram_;
   Index target_;
   double l1_ratio_;
+  Indices all_;
   std::optional<ActiveSet> set_;
   double greatest_slope_ = 0;
   double last_lam_ = kInfinity;
