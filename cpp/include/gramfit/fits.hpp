@@ -29,6 +29,14 @@ struct Path {
   Matrix intercepts;  // L × K
 };
 
+/// A path as a product: row l has the coefficients directions·diag(filter[l])·loadings.
+struct SpectralPath {
+  Matrix directions;          // M × r
+  Matrix filter;              // L × r
+  Matrix loadings;            // r × K
+  std::vector<double> means;  // M + K: of the features and the targets.
+};
+
 /// Computes a path without the data. It reads the options `threads` and `cancel`.
 using PathRecipe = std::function<Path(const Options&)>;
 
@@ -109,7 +117,9 @@ struct GRAMFIT_API RidgeCVFit : RidgeFit {
   Matrix path;                       ///< L × (M·K): each row is one `coef`.
   Matrix intercept_path;             ///< L × K
   bool at_edge = false;              ///< A better λ may lie beyond the caller's `lams`.
-  detail::PathRecipe deferred_path;  ///< Not part of the interface.
+  // These are not part of the interface. Either may stand for the path.
+  detail::PathRecipe deferred_path;
+  std::optional<detail::SpectralPath> spectral_path;
 };
 
 struct GRAMFIT_API LassoFit : Fit {

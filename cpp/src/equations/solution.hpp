@@ -51,6 +51,7 @@ struct Solution {
 
   PathRecipe path;  // Of a cross-validation, with so many candidates.
   Index path_length = 0;
+  std::optional<SpectralPath> spectral_path;  // The same path, if that is the smaller form.
 
   [[nodiscard]] MatDd precise_coef() const { return from_parts(map(coef), map(coef_low)); }
   void set_coef(const MatDd& values);

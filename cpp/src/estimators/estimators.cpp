@@ -106,7 +106,8 @@ RidgeCVFit fit_ridge_cv(const Given& given, Search search, const Options& option
     Solution solution = tune(model.sample(), penalty, search, table);
     auto fit = validated_fit<RidgeCVFit>(solution, table);
     fit.effective_df = std::move(table.effective_df);
-    fit.deferred_path = std::move(solution.path);
+    fit.spectral_path = std::move(solution.spectral_path);
+    if (!fit.spectral_path) fit.deferred_path = std::move(solution.path);
     return fit;
   });
 }

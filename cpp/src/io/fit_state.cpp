@@ -66,6 +66,11 @@ void fields(Archive& a, AbsorbedFactor& part) {
   a("components", part.components);
 }
 
+void fields(Archive& a, SpectralPath& part) {
+  a("directions", part.directions)("filter", part.filter)("loadings", part.loadings);
+  a("means", part.means);
+}
+
 // NOLINTEND(misc-use-internal-linkage)
 
 namespace {
@@ -89,6 +94,7 @@ void members(Archive& a, RidgeFit& fit) {
 void members(Archive& a, RidgeCVFit& fit) {
   members(a, static_cast<RidgeFit&>(fit));
   a("lams", fit.lams)("scores", fit.scores)("effective_df", fit.effective_df);
+  a("spectral_path", fit.spectral_path);
   a("path", fit.path)("intercept_path", fit.intercept_path)("at_edge", fit.at_edge);
 }
 
@@ -165,7 +171,8 @@ AnyFit empty_fit(const std::string& kind) {
 }  // namespace
 
 Value store_fit(AnyFit fit, const Options& options) {
-  if (auto* validated = std::get_if<RidgeCVFit>(&fit))
+  if (auto* validated = std::get_if<RidgeCVFit>(&fit);
+      validated != nullptr && validated->deferred_path)
     *validated = with_path(std::move(*validated), options);
   Archive archive;
   std::string kind = kKinds[fit.index()];

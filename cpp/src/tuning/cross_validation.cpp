@@ -63,11 +63,13 @@ Solution tune_by_spectrum(NormalEquations& equations, const Search& search, Vali
   const VecD units = validator.score_units();
   record_choice(choice, search, choice.errors * units.asDiagonal() * units.asDiagonal(), table);
 
-  Solution solution = solve_by_cholesky(equations, table.lam);
+  Solution solution = solve_by_cholesky(equations, table.lam, Wanted::coefficients, &spectrum);
   solution.report.derived_error = spectrum.error_at(std::ranges::min(table.lams));
   const VecD traces = spectrum.filter(table.lams).factor.colwise().sum();
   table.effective_df =
       to_vector((traces.array() + (problem.absorbed.df + (problem.intercept ? 1 : 0))).matrix());
+  if (!spectrum.extended && problem.coordinates.raw())
+    solution.spectral_path = spectral_path(spectrum, table.lams);
   solution.path = path_recipe(equations, std::move(validator.spectrum), table.lams);
   solution.path_length = traces.size();
   return solution;

@@ -5,24 +5,35 @@
 #include "algebra/multiply.hpp"
 #include "runtime/refuse.hpp"
 #include "tuning/fold_sums.hpp"
+#include "tuning/held_out_forms.hpp"
 #include "tuning/validation.hpp"
 
 namespace gramfit::detail {
 namespace {
+
+// With fewer, taking the held-out sums to the directions costs more than all the errors do.
+constexpr Index kTargetsWorthForms = 8;
 
 template <class T>
 struct Fold {
   Spectrum training;
   Sums<T> held_out;  // About the training mean.
   VecD spread;       // K: the norms of its targets about their own mean.
+  std::optional<HeldOutForms> forms;
 };
 
 // L × K, in the held-out sums' units.
 template <class T>
-MatD fold_errors(const Fold<T>& fold, const std::vector<double>& lams, Runtime& runtime) {
+MatD fold_errors(Fold<T>& fold, const std::vector<double>& lams, Runtime& runtime) {
   const Sums<T>& sums = fold.held_out;
   const Index m = sums.m();
   const MatD factor = fold.training.filter(lams).factor;
+  if constexpr (!kExtended<T>) {
+    if (sums.k() >= kTargetsWorthForms && fold.training.rank() > 0) {
+      if (!fold.forms) fold.forms.emplace(fold.training, sums, runtime);
+      return fold.forms->errors(factor, runtime);
+    }
+  }
   const Mat<T> directions =
       scale_rows(sums.unit.head(m), fold.training.precise_directions()).template cast<T>();
   const Mat<T> gram = sums.full_xx();
@@ -78,7 +89,7 @@ std::optional<Validator> validator_of(FoldSums<T> all_sums, NormalEquations& equ
     for (Index k = 0; k < equations.problem.targets; ++k)
       spread[k] = sums[f].norm(equations.problem.m() + k) * sums[f].unit[equations.problem.m() + k];
     sums[f].recentre(training[f].mean);
-    (*folds)[f] = {*std::move(spectrum), std::move(sums[f]), std::move(spread)};
+    (*folds)[f] = {*std::move(spectrum), std::move(sums[f]), std::move(spread), {}};
     training[f] = {};
   });
   if (std::ranges::count(solved, 0) > 0) return std::nullopt;
@@ -93,7 +104,7 @@ std::optional<Validator> validator_of(FoldSums<T> all_sums, NormalEquations& equ
                      runtime.in_order(
                          std::ssize(*folds), threads,
                          [&](Index f, int) {
-                           const Fold<T>& fold = (*folds)[f];
+                           Fold<T>& fold = (*folds)[f];
                            const VecD ratio =
                                fold.held_out.unit.tail(errors.cols())
                                    .cwiseQuotient(by_r2 ? fold.spread : all.target_units());

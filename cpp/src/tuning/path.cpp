@@ -1,6 +1,7 @@
 #include "tuning/path.hpp"
 
 #include "algebra/multiply.hpp"
+#include "runtime/refuse.hpp"
 #include "solvers/direct/cholesky.hpp"
 
 namespace gramfit::detail {
@@ -38,7 +39,40 @@ Path compute_path(const PathInputs& inputs, const std::vector<double>& lams, Run
   return path;
 }
 
+Path expand_path(const SpectralPath& factors, Runtime& runtime) {
+  const Index count = factors.filter.rows();
+  const Index m = factors.directions.rows();
+  const Index r = factors.directions.cols();
+  const Index k = factors.loadings.cols();
+  if (factors.filter.cols() != r || factors.loadings.rows() != r ||
+      std::ssize(factors.means) != m + k)
+    refuse(
+        "the factors of the fit's path do not suit each other; use a fit as an estimator returned "
+        "it");
+  require_memory(cells(count, m * k), "the path of ", count, " values of lams");
+  Path path{Matrix(count, m * k), Matrix(count, k)};
+  const VecDd mean = map(factors.means).cast<Dd>();
+  for (Index l = 0; l < count; ++l) {
+    const MatD loadings = map(factors.filter).row(l).asDiagonal() * map(factors.loadings);
+    set_path_row({}, product(map(factors.directions), loadings, runtime).cast<Dd>(), mean.tail(k),
+                 mean, l, path);
+  }
+  return path;
+}
+
 }  // namespace
+
+std::optional<SpectralPath> spectral_path(const Spectrum& spectrum,
+                                          const std::vector<double>& lams) {
+  const Index k = spectrum.loadings.cols();
+  const Index count = std::ssize(lams);
+  if (cells(spectrum.rank(), spectrum.m() + count + k) >= cells(count, spectrum.m() * k) / 2)
+    return std::nullopt;
+  return SpectralPath{to_matrix(spectrum.directions),
+                      to_matrix(spectrum.filter(lams).factor.transpose()),
+                      to_matrix(spectrum.loadings * spectrum.target_units().asDiagonal()),
+                      to_vector(spectrum.moments.mean.cast<double>())};
+}
 
 PathRecipe path_recipe(NormalEquations& equations, Spectrum spectrum,
                        const std::vector<double>& lams) {
@@ -71,20 +105,25 @@ void show_chosen(const Fit& fit, const std::vector<double>& chosen, const std::v
 }
 
 Path evaluate_path(const RidgeCVFit& fit, const Options& options) {
-  if (!fit.deferred_path) return {fit.path, fit.intercept_path};
-  Path path =
-      fit.deferred_path({.threads = options.threads != 0 ? options.threads : fit.predictor.threads,
-                         .cancel = options.cancel});
+  if (!fit.deferred_path && !fit.spectral_path) return {fit.path, fit.intercept_path};
+  const int threads = options.threads != 0 ? options.threads : fit.predictor.threads;
+  Runtime runtime(threads, &options.cancel);
+  Path path = fit.spectral_path ? expand_path(*fit.spectral_path, runtime)
+                                : fit.deferred_path({.threads = threads, .cancel = options.cancel});
+  if (path.coefs.rows() != std::ssize(fit.lams) ||
+      path.coefs.cols() != fit.coef.rows() * fit.coef.cols())
+    refuse("the fit's path does not suit its coefficients; use a fit as an estimator returned it");
   show_chosen(fit, fit.lam, fit.lams, path);
   return path;
 }
 
 RidgeCVFit with_path(RidgeCVFit fit, const Options& options) {
-  if (!fit.deferred_path) return fit;
+  if (!fit.deferred_path && !fit.spectral_path) return fit;
   Path path = evaluate_path(fit, options);
   fit.path = std::move(path.coefs);
   fit.intercept_path = std::move(path.intercepts);
   fit.deferred_path = {};
+  fit.spectral_path.reset();
   return fit;
 }
 

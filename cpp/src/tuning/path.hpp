@@ -14,4 +14,9 @@ PathRecipe path_recipe(NormalEquations& equations, Spectrum spectrum,
 void show_chosen(const Fit& fit, const std::vector<double>& chosen, const std::vector<double>& lams,
                  Path& path);
 
+/// Unset unless it is much smaller than the path, as for many targets. The spectrum must be one of
+/// raw coordinates in double.
+std::optional<SpectralPath> spectral_path(const Spectrum& spectrum,
+                                          const std::vector<double>& lams);
+
 }  // namespace gramfit::detail

@@ -109,7 +109,8 @@ Solution posterior_of(NormalEquations& equations, const Prior& prior, Variances&
     lams.push_back(lam_to_solve(spectrum, chosen[k]) * (given ? 1 : ratio));
     if (given) chosen[k].prior *= std::sqrt(ratio);
   }
-  Solution solution = solve_by_cholesky(equations, lams);
+  Solution solution =
+      solve_by_cholesky(equations, lams, Wanted::coefficients, ratio == 1 ? &spectrum : nullptr);
   solution.recentre(spectrum.moments.mean);  // The bands are measured from there.
   solution.least_lam = std::ranges::min(variances.lam);
   solution.report.derived_error = spectrum.error_at(std::ranges::min(lams) / ratio);

@@ -5,6 +5,7 @@
 #include "algebra/multiply.hpp"
 #include "solvers/direct/many_right_sides.hpp"
 #include "solvers/direct/refinement.hpp"
+#include "solvers/direct/spectral_solve.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -153,8 +154,8 @@ bool solve_on(Step step, NormalEquations& equations, Request& request, Solution&
 
 }  // namespace
 
-Solution solve_by_cholesky(NormalEquations& equations, std::span<const double> lams,
-                           Wanted wanted) {
+Solution solve_by_cholesky(NormalEquations& equations, std::span<const double> lams, Wanted wanted,
+                           const Spectrum* spectrum) {
   const Problem& problem = equations.problem;
   const Index k = problem.targets;
   Solution solution(problem.features, k, problem.intercept);
@@ -163,9 +164,9 @@ Solution solve_by_cholesky(NormalEquations& equations, std::span<const double> l
   solution.least_lam = std::ranges::min(lams);
   solution.report.rank = problem.m();
 
+  const auto by_lam = [&](Index t) { return std::pair(lams[t], t); };
   Indices order = first_indices(k);
-  if (!std::ranges::is_sorted(lams))
-    std::ranges::sort(order, {}, [&](Index t) { return std::pair(lams[t], t); });
+  if (!std::ranges::is_sorted(lams)) std::ranges::sort(order, {}, by_lam);
   for (auto first = order.begin(); first != order.end();) {
     equations.runtime.poll();
     const double lam = lams[*first];
@@ -174,6 +175,12 @@ Solution solve_by_cholesky(NormalEquations& equations, std::span<const double> l
     equations.ladder(wanted == Wanted::coefficients ? Rung::single : Rung::rounded)
         .climb([&](Step step) { return solve_on(step, equations, request, solution); });
     first = last;
+    // The factor at the least λ has given the rank and the condition number.
+    if (spectrum == nullptr || order.end() - first <= kFewTargets) continue;
+    order = solve_by_spectrum(equations, *std::exchange(spectrum, nullptr), {first, order.end()},
+                              lams, solution);
+    std::ranges::sort(order, {}, by_lam);
+    first = order.begin();
   }
   solution.report.precision = equations.precision();
   if (wanted == Wanted::covariance) record_variation(equations, solution);

@@ -7,8 +7,12 @@
 
 namespace gramfit::detail {
 
+struct Spectrum;
+
 /// One λ for each target. The covariance is that of least squares, so it needs λ = 0.
+/// With the `spectrum` of the same sums, many different λ need no factors of their own.
 Solution solve_by_cholesky(NormalEquations& equations, std::span<const double> lams,
-                           Wanted wanted = Wanted::coefficients);
+                           Wanted wanted = Wanted::coefficients,
+                           const Spectrum* spectrum = nullptr);
 
 }  // namespace gramfit::detail

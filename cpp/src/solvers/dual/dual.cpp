@@ -26,6 +26,7 @@ void path_to_primal(const DualReduction& reduction, int threads, Solution& solut
   const Index k = solution.coef.cols();
   const Index reduced = solution.coef.rows();
   const Index count = solution.path_length;
+  solution.spectral_path.reset();
   const bool defer = count * k > reduced;
   const MatD kept = defer ? MatD::Identity(reduced, reduced)
                           : side_by_side(solution.path({.threads = threads}).coefs, k);
