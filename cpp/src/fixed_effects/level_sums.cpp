@@ -11,9 +11,23 @@ constexpr Index kFetchedSums = 12;
 
 }  // namespace
 
-LevelSums sum_levels(const Design& design, Index term, const VecDd& centre, Runtime& runtime) {
+LevelSums sum_levels(const Design& design, Index term, const std::vector<bool>& sparse,
+                     const VecDd& centre, Runtime& runtime) {
   const Span own = design.features().terms()[term].span;
-  const Index width = centre.size();
+  const Index m = std::ssize(sparse);
+  LevelSums result{
+      .squares = {}, .totals = {}, .dense = {}, .cross = {}, .sparse = {}, .centre = centre};
+  Indices place(m + design.k(), -1);  // Of each dense column in a level's sums.
+  Index width = 0;
+  for (Index j = 0; j < std::ssize(place); ++j) {
+    if (j < m && sparse[j]) continue;
+    if (j < m) result.dense.push_back(j);
+    place[j] = width++;
+  }
+  std::vector<Entry> pairs;
+  if (std::ssize(result.dense) < m)
+    require_memory(cells(design.all().count, 8 * design.band_count()), "the pairs of levels in ",
+                   design.all().count, " rows");
   const auto column = [&](Index j) { return j < own.first ? j : j - own.count; };
   const auto is_own = [&](Index j) { return j >= own.first && j < own.first + own.count; };
   VecD shift = VecD::Zero(design.m() + design.k());
@@ -38,11 +52,14 @@ LevelSums sum_levels(const Design& design, Index term, const VecDd& centre, Runt
       const Dd z(levels.hi[i], levels.lo[i]);
       if (!std::isfinite(z.hi)) design.pack_valid(rows, false, block);
       Dd* sums = &table(0, levels.first[i]);
-      const auto add = [&](Index j, Dd value) {
-        sums[j] += z.hi == 1 && z.lo == 0 ? value : z * value;
-      };
-      for_each_value(design, block, i,
-                     [&](Index j, Dd value) { add(is_own(j) ? width + 1 : column(j), value); });
+      const auto times_z = [&](Dd value) { return z.hi == 1 && z.lo == 0 ? value : z * value; };
+      const auto add = [&](Index j, Dd value) { sums[j] += times_z(value); };
+      for_each_value(design, block, i, [&](Index j, Dd value) {
+        if (is_own(j)) return add(width + 1, value);
+        if (place[column(j)] >= 0) return add(place[column(j)], value);
+        if (z.hi != 0 && value.hi != 0)
+          pairs.emplace_back(column(j), levels.first[i], times_z(value));
+      });
       // The roots of the weights follow the targets.
       for (Index t = 0; t <= design.k(); ++t)
         add(width - design.k() + t, {block.target(t).hi[i], block.target(t).lo[i]});
@@ -51,10 +68,13 @@ LevelSums sum_levels(const Design& design, Index term, const VecDd& centre, Runt
   if (!table.cast<double>().allFinite())
     refuse("the sums of squares overflow; rescale X, y or the weights");
 
-  LevelSums result{table.row(width + 1), table.row(width), table.topRows(width).transpose()};
+  result.squares = table.row(width + 1);
+  result.totals = table.row(width);
+  result.cross = table.topRows(width).transpose();
+  result.sparse = sparse_of(m, own.count, pairs);
   for (Index j = 0; j < shift.size(); ++j) {
-    if (!is_own(j))
-      result.cross.col(column(j)) -= result.totals * (centre[column(j)] - standard.shift[j]);
+    if (!is_own(j) && place[column(j)] >= 0)
+      result.cross.col(place[column(j)]) -= result.totals * (centre[column(j)] - standard.shift[j]);
   }
   return result;
 }

@@ -2,6 +2,7 @@
 // diagonal, so they grow with its levels and not with their square.
 #pragma once
 
+#include "algebra/sparse.hpp"
 #include "design/design.hpp"
 
 namespace gramfit::detail {
@@ -10,11 +11,16 @@ namespace gramfit::detail {
 struct LevelSums {
   VecDd squares;  // L: Σ w·z²
   VecDd totals;   // L: Σ w·z
-  MatDd cross;    // L × (M − L + K): Σ w·z·(c − centre)
+  Indices dense;  // The n other features that are not sparse.
+  MatDd cross;    // L × (n + K): Σ w·z·(c − centre)
+  /// (M − L) × L: Σ w·z·c for the sparse features, which centring would fill in.
+  SparseDd sparse;
+  VecDd centre;  // M − L + K
 };
 
-/// One pass in double-double. The design must store that term as a band, and the other columns must
-/// be known to be finite. `centre` has M − L + K values.
-LevelSums sum_levels(const Design& design, Index term, const VecDd& centre, Runtime& runtime);
+/// One pass in double-double. The design must store that term, and the features that are `sparse`,
+/// as bands. The other columns must be known to be finite. `centre` has M − L + K values.
+LevelSums sum_levels(const Design& design, Index term, const std::vector<bool>& sparse,
+                     const VecDd& centre, Runtime& runtime);
 
 }  // namespace gramfit::detail

@@ -361,7 +361,7 @@ AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage) {
                           sample.k(), sample.intercept, may_eliminate, runtime);
   const bool eliminates = plan.eliminated_term >= 0;
   if (eliminates) {
-    require_memory(16 * cells(plan.levels.count, plan.rest.count() + sample.k() + 2),
+    require_memory(8 * cells(plan.levels.count, plan.rest.count() + sample.k() + 2),
                    "the products of ", plan.levels.count, " levels with ", plan.rest.count(),
                    " other terms");
     runtime.expect_stages(2);
@@ -379,7 +379,7 @@ AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage) {
         Sums<Dd> sums = sample.sums(plan.rest, step.extended());
         std::optional<LevelSums> levels;
         if (eliminates) {
-          levels = sum_levels(*sample.rows(plan.features), plan.eliminated_term,
+          levels = sum_levels(*sample.rows(plan.features), plan.eliminated_term, plan.sparse,
                               plan.intercept ? sums.mean : VecDd::Zero(sums.mean.size()), runtime);
         }
         fit = AdditiveFitter(plan, problem, std::move(sums), levels ? &*levels : nullptr, runtime)

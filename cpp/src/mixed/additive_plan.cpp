@@ -54,6 +54,11 @@ Features raw_where_needed(const Features& features, const Smoothing& smoothing, 
   return features.about(std::move(origin));
 }
 
+bool has_many_levels(const BoundTerm& bound) {
+  return bound.stencil.size() == 1 && !bound.term->is_smooth() &&
+         bound.span.count > blocking::kMostDenseLevels;
+}
+
 // The number of the penalty that is λ·I on these columns and nothing else, if it is their only one.
 Index only_identity_on(Span span, const MatD& strengths) {
   const auto own = strengths.middleRows(span.first, span.count);
@@ -78,9 +83,7 @@ AdditivePlan::AdditivePlan(const Features& about, const Hierarchy& hierarchy, co
   }
   for (Index t = 0; t < std::ssize(features.terms()) && may_eliminate; ++t) {
     const BoundTerm& bound = features.terms()[t];
-    if (bound.stencil.size() != 1 || bound.term->is_smooth() ||
-        bound.span.count <= std::max(levels.count, blocking::kMostDenseLevels))
-      continue;
+    if (!has_many_levels(bound) || bound.span.count <= levels.count) continue;
     const Index penalty = only_identity_on(bound.span, smoothing.strengths);
     if (penalty < 0) continue;
     eliminated_term = t;
@@ -94,6 +97,14 @@ AdditivePlan::AdditivePlan(const Features& about, const Hierarchy& hierarchy, co
     rest_smoothing.strengths.row(j) = smoothing.strengths.row(feature(j));
   for (Smoothing::Rotation& rotation : rest_smoothing.rotations) {
     for (Index& j : rotation.columns) j -= j < levels.first ? 0 : levels.count;
+  }
+  sparse.resize(rest.count());
+  for (const BoundTerm& bound : rest.terms()) {
+    if (has_many_levels(bound))
+      std::fill_n(sparse.begin() + bound.span.first, bound.span.count, true);
+  }
+  for (const Smoothing::Rotation& rotation : rest_smoothing.rotations) {
+    for (const Index j : rotation.columns) sparse[j] = false;
   }
 }
 

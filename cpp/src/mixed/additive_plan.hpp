@@ -28,6 +28,7 @@ struct AdditivePlan {
   Span levels{0, 0};
   Features rest;
   Smoothing rest_smoothing;
+  std::vector<bool> sparse;  // For each feature of `rest`: whether a level meets only few like it.
 };
 
 }  // namespace gramfit::detail

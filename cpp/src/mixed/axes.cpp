@@ -99,6 +99,12 @@ MatDd Axes::forward(MatDd products, Runtime& runtime) const {
   return products(kept, every_column(products));
 }
 
+std::pair<MatDd, MatDd> Axes::correction_of(const SparseDd& products, Runtime& runtime) const {
+  if (implied_.cols() == 0) return {MatDd(kept.size(), 0), MatDd(0, products.cols())};
+  const MatDd turned = rotated(dual_, true, runtime);
+  return {turned(kept, every_column(turned)), transposed_times(products, implied_).transpose()};
+}
+
 MatDd Axes::backward(const MatDd& x, Runtime& runtime) const {
   MatDd w = MatDd::Zero(scale.size(), x.cols());
   w(kept, every_column(w)) = x;

@@ -15,6 +15,10 @@ class Axes {
 
   /// From products with the M scaled columns to products with the r axes.
   [[nodiscard]] MatDd forward(MatDd products, Runtime& runtime) const;
+  /// forward() of sparse columns that no rotation touches is their `kept` rows, less the product of
+  /// these two: r × z and z × columns.
+  [[nodiscard]] std::pair<MatDd, MatDd> correction_of(const SparseDd& products,
+                                                      Runtime& runtime) const;
   /// From r coordinates to the M coefficients of least norm that they stand for.
   [[nodiscard]] MatDd backward(const MatDd& x, Runtime& runtime) const;
 

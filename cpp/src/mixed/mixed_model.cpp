@@ -39,32 +39,17 @@ void set_lam_unit(const VecD& ratios, Index j, MixedModel& model) {
 
 void eliminate_levels(const Axes& axes, const LevelSums& levels, Dd weight, MixedModel& model,
                       Runtime& runtime) {
-  const Index m = axes.scale.size();
-  const Index r = axes.gram.rows();
   const Index size = model.size();
-  const Index k = model.squares.size();
-  model.counts = scale_rows(
-      VecD::Constant(levels.squares.size(), 1 / model.lam_unit[model.eliminated_penalty]),
-      levels.squares);
-  MatDd& cross = model.cross;
-  cross.resize(levels.squares.size(), size + k);
-  cross.leftCols(r) =
-      axes.forward(scale_rows(axes.scale, levels.cross.leftCols(m).transpose()), runtime)
-          .transpose();
-  if (size > r) cross.col(r) = levels.totals * (Dd(1.0) / square_root(weight));
-  cross.rightCols(k) =
-      scale_rows(model.target_unit.cwiseInverse(), levels.cross.rightCols(k).transpose())
-          .transpose();
-  const VecDd inverse_roots =
-      levels.squares.unaryExpr([](Dd n) { return n.hi > 0 ? Dd(1.0) / square_root(n) : Dd(); });
-  for (Index j = 0; j < cross.cols(); ++j) cross.col(j) = cross.col(j).cwiseProduct(inverse_roots);
-
-  const auto own = cross.leftCols(size);
-  multiply<Dd>(model.gram, Update::subtract, own.transpose(), own, runtime);
-  multiply<Dd>(model.rhs, Update::subtract, own.transpose(), cross.rightCols(k), runtime);
-  for (Index t = 0; t < k; ++t)
-    model.squares[t] -=
-        product(cross.col(size + t).transpose(), cross.col(size + t), runtime)(0, 0);
+  const Index count = levels.squares.size();
+  model.counts = scale_rows(VecD::Constant(count, 1 / model.lam_unit[model.eliminated_penalty]),
+                            levels.squares);
+  model.cross =
+      LevelCross<Dd>(axes, levels, size > axes.gram.rows() ? std::optional(weight) : std::nullopt,
+                     model.target_unit, runtime);
+  const MatDd explained = model.cross.products(VecDd::Ones(count), runtime);
+  model.gram -= explained.topLeftCorner(size, size);
+  model.rhs -= explained.topRightCorner(size, model.squares.size());
+  model.squares -= explained.diagonal().tail(model.squares.size());
 }
 
 }  // namespace
@@ -112,29 +97,18 @@ template <class T>
 TargetEquations<T>::TargetEquations(const MixedModel& model, Index target)
     : model_(model),
       within_(model.size() + 1, model.size() + 1),
-      cross_(model.counts.size(), model.size() + 1) {
+      cross_(model.cross, model.size(), target) {
   const Index size = model.size();
   within_.topLeftCorner(size, size) = model.gram.cast<T>();
   for (Index i = 0; i <= size; ++i)
     within_(i, size) = within_(size, i) =
         static_cast<T>(i < size ? model.rhs(i, target) : model.squares[target]);
-  for (Index j = 0; j <= size && cross_.size() > 0; ++j)
-    cross_.col(j) = model.cross.col(j < size ? j : size + target).template cast<T>();
 }
 
 template <class T>
 Mat<T> TargetEquations<T>::level_products(const Vec<T>& factors, const VecD& scale,
                                           Runtime& runtime) const {
-  // Strips of levels stay in the cache, and their sums are added without rounding errors.
-  MatDd total = MatDd::Zero(scale.size(), scale.size());
-  Mat<T> weighted;
-  for (Index first = 0; first < factors.size(); first += blocking::kLevelStrip) {
-    const auto strip =
-        cross_.middleRows(first, std::min<Index>(blocking::kLevelStrip, factors.size() - first));
-    weighted = factors.segment(first, strip.rows()).asDiagonal() * strip;
-    total += product(strip.transpose(), weighted, runtime).template cast<Dd>();
-  }
-  return scaled_both_sides<T>(total.cast<T>(), scale);
+  return scaled_both_sides<T>(cross_.products(factors, runtime), scale);
 }
 
 template <class T>
@@ -227,8 +201,14 @@ MixedSolution::MixedSolution(const MixedModel& model, Index target, const VecD& 
   moments = scale_rows(equations.scale.head(size), std::move(moments));
 
   // Each level's effect is its part of the mean of what the other columns leave.
-  level_moments = -product(all.cross().leftCols(size), moments, runtime);
-  level_moments.col(0) += all.cross().col(size);
+  if (model.eliminated_penalty >= 0) {
+    MatDd less = MatDd::Zero(size + 1, size + 1);
+    less.topRows(size) = -moments;
+    less(size, 0) = 1.0;
+    level_moments = all.cross().times(less, runtime);
+  } else {
+    level_moments.resize(0, size + 1);
+  }
   level_deviation.setZero(model.counts.size());
   VecDd factors = VecDd::Zero(model.counts.size());
   for (Index g = 0; g < factors.size(); ++g) {

@@ -6,8 +6,7 @@
 // cancels, so it is taken once in double-double, and each λ only adds to it.
 #pragma once
 
-#include "fixed_effects/level_sums.hpp"
-#include "mixed/axes.hpp"
+#include "mixed/level_cross.hpp"
 
 namespace gramfit::detail {
 
@@ -36,7 +35,7 @@ struct MixedModel {
 
   Index eliminated_penalty;  // Or −1.
   VecDd counts;              // L: n, in the unit of its λ.
-  MatDd cross;               // L × (size + K): B.
+  LevelCross<Dd> cross;      // L × (size + K): B.
 
   double residual_df;  // The rows, less the coefficients that have flat priors.
 };
@@ -69,12 +68,12 @@ class TargetEquations {
   /// Bᵀ·diag(factors)·B, scaled, with the target as its last column.
   [[nodiscard]] Mat<T> level_products(const Vec<T>& factors, const VecD& scale,
                                       Runtime& runtime) const;
-  [[nodiscard]] const Mat<T>& cross() const { return cross_; }
+  [[nodiscard]] const LevelCross<T>& cross() const { return cross_; }
 
  private:
   const MixedModel& model_;
   Mat<T> within_;
-  Mat<T> cross_;
+  LevelCross<T> cross_;
 };
 
 template <class T>
