@@ -16,6 +16,7 @@ class Ldlt {
 
   /// Each row x becomes x·A⁻¹.
   void solve_rows(MatD& x, Runtime& runtime) const;
+  [[nodiscard]] double log_det() const { return packed_.diagonal().array().log().sum(); }
   /// L·√D, whose product with its transpose is A.
   [[nodiscard]] MatD lower() const;
   /// L⁻ᵀ/√D, whose product with its transpose is A⁻¹.

@@ -111,10 +111,14 @@ void to_panels_from(const Strided in, const PanelWriter<Out> writer) {
   const auto count_at = [&](Index j) { return j < in.cols ? least(kLanes, in.cols - j) : 0; };
   Index done = 0;
   if (in.col_stride == kSize) {
+    // The processor does not fetch ahead across gaps between the rows.
+    const bool apart = in.row_stride > 2 * in.cols * kSize;
     for (; done < in.rows; ++done) {
       const char* row = in.data + done * in.row_stride;
-      for (Index j = 0; j < whole; j += kLanes)
+      for (Index j = 0; j < whole; j += kLanes) {
+        if (apart) __builtin_prefetch(row + j * kSize + 4 * in.row_stride);
         writer.put(done, j, kLanes, load_as<T>(row + j * kSize));
+      }
       for (Index j = whole; j < padded; j += kLanes) {
         writer.put(done, j, count_at(j), load_first<T>(row + j * kSize, count_at(j)));
       }

@@ -72,14 +72,15 @@ class AdditiveFitter {
   AdditiveFit run(const Hierarchy& hierarchy, Shrinkage* shrinkage) {
     add_dependence();
     add_constraints(hierarchy);
-    add_confounded();
+    const RemlPoint typical = typical_point(model_, fixed(0), runtime_);
+    add_confounded(typical);
     const Index k = sums_.k();
     std::vector<RemlChoice> choices(k);
     const double cycles =
         kCyclesOfASearch *
         cells(k * model_.size(), model_.size() * (model_.size() + plan_.levels.count));
     runtime_.for_each(k, runtime_.threads_for(k, cycles), [&](Index t, int) {
-      choices[t] = maximise_reml(model_, t, fixed(t), runtime_);
+      choices[t] = maximise_reml(model_, t, fixed(t), t == 0 ? &typical : nullptr, runtime_);
     });
     make_room();
     if (shrinkage != nullptr) *shrinkage = {std::vector<MatD>(k), sums_.target_spread};
@@ -271,9 +272,9 @@ class AdditiveFitter {
         plan_.joined(axes_.null, MatDd::Zero(plan_.levels.count, axes_.null.cols())), runtime_);
   }
 
-  void add_confounded() {
+  void add_confounded(const RemlPoint& typical) {
     std::set<Index> named;
-    for (const Confusion& confusion : confusions(model_, fixed(0), runtime_)) {
+    for (const Confusion& confusion : confusions(model_, fixed(0), typical)) {
       std::set<Index> terms;
       for (const Index j : confusion.penalties)
         terms.insert(part_of(j, &Features::Part::penalties));

@@ -131,8 +131,10 @@ ScaledEquations<T> TargetEquations<T>::at(const VecD& lams, Runtime& runtime) co
         fixed ? 0.0 : 1 / nearest_power(std::sqrt(model_.spread[i] * model_.spread[i] + penalty));
     penalty = fixed ? 1.0 : penalty * result.scale[i] * result.scale[i];
   }
-  result.data = scaled_both_sides(within_, result.scale);
-  if (model_.eliminated_penalty < 0) return result;
+  if (model_.eliminated_penalty < 0) {
+    result.data = scaled_both_sides(within_, result.scale);
+    return result;
+  }
   const double lam = lams[model_.eliminated_penalty];
   for (Index g = 0; g < cross_.rows() && lam < kInfinity; ++g) {
     const T count = static_cast<T>(model_.counts[g]);
@@ -140,7 +142,9 @@ ScaledEquations<T> TargetEquations<T>::at(const VecD& lams, Runtime& runtime) co
     result.taken[g] = count * inverse;
     result.left[g] = inverse * lam;
   }
-  result.data += level_products(result.left, result.scale, runtime);
+  result.data = cross_.products(result.left, runtime);
+  result.data += within_;
+  result.data = scaled_both_sides(std::move(result.data), result.scale);
   return result;
 }
 

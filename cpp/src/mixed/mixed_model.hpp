@@ -17,6 +17,8 @@ struct MixedModel {
 
   /// The axes, and after them the intercept if there is one.
   [[nodiscard]] Index size() const { return gram.rows(); }
+  /// Whether factoring it costs so much that the search for λ must be sparing.
+  [[nodiscard]] bool large() const { return size() > blocking::kMostSearchedAxes; }
   [[nodiscard]] Index penalties() const { return strengths.cols(); }
 
   // Within the levels, if a term is eliminated. Each target is counted in a unit near its norm.

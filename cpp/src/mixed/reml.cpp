@@ -2,8 +2,10 @@
 // derivatives of the determinants are sums over E, which keep their digits as λ → ∞ and E → 0.
 #include "mixed/reml.hpp"
 
+#include "algebra/ldlt.hpp"
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
+#include "gram/probes.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -17,6 +19,38 @@ constexpr double kPerfectNoises = 16;
 template <class A, class B>
 double sum_of_products(const A& a, const B& b) {
   return high(a.cwiseProduct(b).sum());
+}
+
+// tr(a·a), in squares that stay in the cache.
+template <class T>
+double trace_of_square(const Mat<T>& a) {
+  constexpr Index kSide = blocking::kTranspose;
+  T sum{};
+  for (Index j = 0; j < a.cols(); j += kSide) {
+    for (Index i = 0; i <= j; i += kSide) {
+      const Index rows = std::min<Index>(kSide, a.rows() - i);
+      const Index cols = std::min<Index>(kSide, a.cols() - j);
+      const T part =
+          a.block(i, j, rows, cols).cwiseProduct(a.block(j, i, cols, rows).transpose()).sum();
+      sum += i < j ? part + part : part;
+    }
+  }
+  return high(sum);
+}
+
+// root·rootᵀ. In double the root is upper triangular.
+template <class T>
+Mat<T> inverse_of(const Mat<T>& root, Runtime& runtime) {
+  Mat<T> inverse = Mat<T>::Zero(root.rows(), root.rows());
+  for (Index first = 0; first < root.cols(); first += blocking::kTile) {
+    const Index count = std::min<Index>(blocking::kTile, root.cols() - first);
+    const Index rows = kExtended<T> ? root.rows() : first + count;
+    const auto strip = root.block(0, first, rows, count);
+    multiply<T>(inverse.topLeftCorner(rows, rows), Update::add, strip, strip.transpose(), runtime,
+                Part::upper);
+  }
+  mirror_upper(inverse);
+  return inverse;
 }
 
 }  // namespace
@@ -52,12 +86,18 @@ typename Reml<T>::Slopes Reml<T>::axis_slopes(const VecD& lams, const ScaledEqua
                  : high(T(1.0) - inverse(i, i) * penalty[i]);
   }
   const MatD& shares = slopes.shares;
-  MatD squares = (inverse.template cast<double>() * penalty.asDiagonal()).cwiseAbs2();
-  point.leaning = product(squares, shares, runtime_);
-  squares =
-      penalty.asDiagonal() * inverse.template cast<double>().cwiseAbs2() * penalty.asDiagonal();
-  squares.diagonal() = edf.cwiseAbs2();
-  point.information = product(shares.transpose(), product(squares, shares, runtime_), runtime_);
+  MatD squares = inverse.template cast<double>().cwiseAbs2();
+  const VecD diagonal = squares.diagonal();
+  squares.diagonal().setZero();
+  const MatD own = penalty.asDiagonal() * shares;
+  MatD both(size, 2 * lams.size());
+  both << own, penalty.asDiagonal() * own;
+  const MatD sums = product(squares, both, runtime_);
+  point.leaning = sums.rightCols(lams.size()) + diagonal.asDiagonal() * both.rightCols(lams.size());
+  point.information = product(shares.transpose(),
+                              MatD(penalty.asDiagonal() * sums.leftCols(lams.size()) +
+                                   edf.cwiseAbs2().asDiagonal() * shares),
+                              runtime_);
   point.edf = product(shares.transpose(), edf, runtime_);
   slopes.curvature = product(shares.transpose(), MatD(2 * edf.asDiagonal() * shares), runtime_);
   slopes.curvature.diagonal() -= point.edf;
@@ -88,37 +128,32 @@ void Reml<T>::add_level_slopes(const ScaledEquations<T>& equations, const Mat<T>
 
   const Mat<T> turned = product(inverse, first.topLeftCorner(size, size), runtime_);
   const double trace = high(turned.trace());
-  for (Index i = 0; i < size; ++i)
-    point.leaning(i, j) = sum_of_products(turned.row(i), inverse.row(i));
+  Vec<T> leaning = Vec<T>::Zero(size);
+  for (Index i = 0; i < size; ++i) leaning += turned.col(i).cwiseProduct(inverse.col(i));
+  point.leaning.col(j) = leaning.template cast<double>();
   const VecD overlap = equations.penalty.cwiseProduct(point.leaning.col(j));
   point.information.col(j) = product(slopes.shares.transpose(), overlap, runtime_);
   point.information.row(j) = point.information.col(j).transpose().eval();
   const VecD taken = equations.taken.template cast<double>();
   point.information(j, j) = taken.squaredNorm() - trace -
                             sum_of_products(inverse, second.topLeftCorner(size, size)) +
-                            sum_of_products(turned, turned.transpose());
+                            trace_of_square(turned);
   slopes.curvature(j, j) = point.edf[j] = taken.sum() - trace;
 }
 
 template <class T>
-RemlPoint Reml<T>::at(const VecD& lams, bool derivatives) const {
-  runtime_.poll();
+RemlPoint Reml<T>::value_at(const ScaledEquations<T>& equations, const Vec<T>& x, double squares,
+                            double log_det, double trace) const {
   const Index size = model_.size();
-  const ScaledEquations<T> equations = equations_.at(lams, runtime_);
-  const InverseRoot<T> factor = inverse_root(equations.matrix(), runtime_);
   RemlPoint point;
-  if (!(factor.trace < kInfinity)) return point;
-  const Vec<T> loadings =
-      product(factor.root.transpose(), equations.data.col(size).head(size), runtime_);
-  const Vec<T> x = product(factor.root, loadings, runtime_);
-  const double squares = high(equations.data(size, size) - loadings.cwiseProduct(loadings).sum());
-
   const double noise = std::max(model_.noise, kFactorNoise<T>);
   const double squares_error = noise * (1 + x.template cast<double>().squaredNorm());
   const double d = std::max(squares, squares_error);
   const double rows = model_.residual_df;
   point.perfect = squares <= (kExtended<T> ? kPerfectNoises : 1.0) * squares_error;
-  point.value = rows * std::log(d) + factor.log_det;
+  point.misfit = rows * std::log(d);
+  point.value = point.misfit + log_det;
+  point.squares = d;
   for (Index i = 0; i < size; ++i)
     point.value -= equations.penalty[i] > 0 ? std::log(equations.penalty[i])
                                             : 2 * std::log(equations.scale[i]);
@@ -126,13 +161,50 @@ RemlPoint Reml<T>::at(const VecD& lams, bool derivatives) const {
   Dd levels;
   for (Index g = 0; g < equations.left.size(); ++g) levels += std::log(high(equations.left[g]));
   point.value -= levels.hi;
-  point.relative_error = noise * factor.trace + squares_error / d;
+  point.relative_error = noise * trace + squares_error / d;
   point.error =
-      noise * factor.trace + std::abs(rows) * squares_error / d +
+      noise * trace + std::abs(rows) * squares_error / d +
       16 * kUnitRoundoff * (std::abs(point.value) - levels.hi + static_cast<double>(size));
+  return point;
+}
+
+// A few probes estimate the trace of the inverse, which only the errors need.
+template <class T>
+RemlPoint Reml<T>::value_without_inverse(const ScaledEquations<T>& equations) const {
+  const Index size = model_.size();
+  const std::optional<Ldlt> factor =
+      Ldlt::factor(equations.matrix().template cast<double>(), runtime_);
+  if (!factor) return {};
+  const MatD random = probes(size);
+  MatD sides(random.rows() + 1, size);
+  sides << random, equations.data.col(size).head(size).template cast<double>().transpose();
+  MatD solved = sides;
+  factor->solve_rows(solved, runtime_);
+  const VecD forms = sides.cwiseProduct(solved).rowwise().sum();
+  return value_at(equations, solved.bottomRows(1).transpose().cast<T>(),
+                  high(equations.data(size, size)) - forms[random.rows()], factor->log_det(),
+                  forms.head(random.rows()).sum());
+}
+
+template <class T>
+RemlPoint Reml<T>::at(const VecD& lams, bool derivatives) const {
+  runtime_.poll();
+  const Index size = model_.size();
+  const ScaledEquations<T> equations = equations_.at(lams, runtime_);
+  if (!kExtended<T> && !derivatives && model_.large()) return value_without_inverse(equations);
+  const InverseRoot<T> factor = inverse_root(equations.matrix(), runtime_);
+  if (!(factor.trace < kInfinity)) return {};
+  const Vec<T> loadings =
+      product(factor.root.transpose(), equations.data.col(size).head(size), runtime_);
+  const Vec<T> x = product(factor.root, loadings, runtime_);
+  RemlPoint point = value_at(
+      equations, x, high(equations.data(size, size) - loadings.cwiseProduct(loadings).sum()),
+      factor.log_det, factor.trace);
   if (!derivatives) return point;
 
-  const Mat<T> inverse = product(factor.root, factor.root.transpose(), runtime_);
+  const double d = point.squares;
+  const double rows = model_.residual_df;
+  const Mat<T> inverse = inverse_of(factor.root, runtime_);
   Slopes slopes = axis_slopes(lams, equations, inverse, x, point);
   if (model_.eliminated_penalty >= 0) add_level_slopes(equations, inverse, x, slopes, point);
   const MatD along =

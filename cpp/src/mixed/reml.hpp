@@ -13,6 +13,8 @@ struct RemlPoint {
   double error = kInfinity;           // Of the value.
   double relative_error = kInfinity;  // Of D and of the derivatives.
   bool perfect = false;               // D is lost in rounding.
+  double squares = 0;                 // D
+  double misfit = 0;  // ν·log D. It rises with each λ, and the rest of the value falls.
 
   // On request, by log λ. The gradient is a difference from each penalty's degrees of freedom.
   VecD gradient;
@@ -33,6 +35,10 @@ class Reml {
   [[nodiscard]] RemlPoint at(const VecD& lams, bool derivatives) const;
 
  private:
+  [[nodiscard]] RemlPoint value_at(const ScaledEquations<T>& equations, const Vec<T>& x,
+                                   double squares, double log_det, double trace) const;
+  [[nodiscard]] RemlPoint value_without_inverse(const ScaledEquations<T>& equations) const;
+
   struct Slopes;
   [[nodiscard]] Slopes axis_slopes(const VecD& lams, const ScaledEquations<T>& equations,
                                    const Mat<T>& inverse, const Vec<T>& x, RemlPoint& point) const;

@@ -8,10 +8,10 @@
 #include "mixed/reml_search.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "algebra/eigenvalues.hpp"
 #include "equations/ladder.hpp"
-#include "mixed/reml.hpp"
 #include "runtime/random.hpp"
 
 namespace gramfit::detail {
@@ -43,6 +43,13 @@ constexpr int kMostRounds = 4;
 // rows.
 constexpr double kApart = 3e-3;
 constexpr double kRowsToBeApart = 50;
+// A large model is explored only where they correlate more, since each start costs it seconds.
+constexpr double kApartInLargeModel = 0.2;
+// With so many degrees of freedom a λ is well determined, and the fixed point of MacKay (1992) is
+// a far better first step than Newton's.
+constexpr double kManyDegrees = 30;
+// Newton's method squares the error, so a step of less than this in log λ is the last.
+constexpr double kLastStep = 1e-5;
 // Random starts for each λ, and how many compete to be followed. Large models can afford fewer.
 constexpr double kMostStarts = 32;
 constexpr double kFewestStarts = 4;
@@ -65,11 +72,13 @@ class RemlSearch {
  public:
   using Criterion = std::function<RemlPoint(const VecD& lams, bool derivatives)>;
 
+  /// `typical` is the criterion at the typical λs, if that is known.
   RemlSearch(const MixedModel& model, const VecD& fixed, double floor, Criterion criterion,
-             Runtime& runtime)
+             const RemlPoint* typical, Runtime& runtime)
       : model_(model),
         fixed_(fixed),
         criterion_(std::move(criterion)),
+        typical_(typical),
         runtime_(runtime),
         open_(first_indices(fixed.size())),
         most_theta_((floor * model.least_ratio).unaryExpr(&theta_of)) {
@@ -84,8 +93,10 @@ class RemlSearch {
     if (open_.empty() || bare.perfect || model_.residual_df <= 0)
       return {lams_of(off, true), true, bare.perfect};
 
-    best_ = descend(model_.typical_ratio.unaryExpr(&theta_of));
-    const bool overlap = open_.size() > 1 && terms_overlap();
+    const VecD start = model_.typical_ratio.unaryExpr(&theta_of);
+    const Peak typical{start, typical_ != nullptr ? *typical_ : criterion_(lams_of(start), true)};
+    best_ = descend(model_.large() ? towards_fixed_point(typical) : typical);
+    const bool overlap = open_.size() > 1 && terms_overlap(typical.point);
     if (overlap || !best_.converged) follow_up(model_.least_ratio.unaryExpr(&theta_of));
     if (overlap) explore();
     for (int round = 0; round < kMostRounds && improved_; ++round) {
@@ -134,9 +145,40 @@ class RemlSearch {
     return step * std::min(1.0, kLongestStep / step.cwiseAbs().maxCoeff());
   }
 
-  [[nodiscard]] Peak descend(const VecD& start, Index held = -1,
-                             double tolerance = kFlatGradient) const {
-    Peak at{start, criterion_(lams_of(start), true)};
+  [[nodiscard]] Peak peak_at(const VecD& theta) const {
+    return {theta, criterion_(lams_of(theta), true)};
+  }
+
+  // At the optimum each penalty's share of D, in noises, equals its degrees of freedom.
+  [[nodiscard]] Peak towards_fixed_point(const Peak& from) const {
+    if (!(from.point.value < kInfinity)) return from;
+    VecD theta = from.theta;
+    const VecD lams = lams_of(theta);
+    for (const Index j : open_) {
+      const double edf = from.point.edf[j];
+      const double share = from.point.gradient[j] + edf;
+      if (edf > kManyDegrees && share > 0)
+        theta[j] = std::clamp(theta_of(lams[j] * edf / share), kLeastTheta, most_theta_[j]);
+    }
+    if (theta == from.theta) return from;
+    const Peak next = peak_at(theta);
+    return next.point.value < from.point.value ? next : from;
+  }
+
+  // Takes the step without a look at where it leads, if that is as good as known.
+  [[nodiscard]] bool finishes(Peak& at, const Indices& moving, const VecD& step) const {
+    const VecD moved = at.theta(moving) + step;
+    const VecD in_logs = (lams_of(at.theta)(moving).array() + 1) * step.array();
+    if (!model_.large() || in_logs.cwiseAbs().maxCoeff() > kLastStep ||
+        (moved.array() <= kLeastTheta || moved.array() >= most_theta_(moving).array()).any())
+      return false;
+    at.theta(moving) = moved;
+    at.point.value -= in_logs.dot(at.point.gradient(moving)) / 2;
+    return at.converged = true;
+  }
+
+  [[nodiscard]] Peak descend(Peak at, Index held = -1, double tolerance = kFlatGradient) const {
+    at.converged = false;
     for (int count = 0; count < kMostNewtonSteps && at.point.value < kInfinity; ++count) {
       const RemlPoint& point = at.point;
       Indices moving = open_;
@@ -154,6 +196,7 @@ class RemlSearch {
       at.converged = point.relative_error > kUselessError || std::ranges::all_of(moving, flat);
       if (at.converged) break;
       const VecD step = newton_step(at, moving);
+      if (finishes(at, moving, step)) break;
       Peak next = at;
       bool better = false;
       for (int halvings = 0; halvings < kMostHalvings && !better; ++halvings) {
@@ -185,25 +228,25 @@ class RemlSearch {
   }
 
   void follow_up(const VecD& start, Index held = -1) {
-    const Peak rough = descend(start, held, kRoughGradient);
+    const Peak rough = descend(peak_at(start), held, kRoughGradient);
     const bool known = best_.converged &&
                        (rough.theta - best_.theta)(open_).cwiseAbs().maxCoeff() < kSamePlace &&
                        rough.point.value > best_.point.value;
-    if (!known && rough.point.value < best_.point.value + kPromising)
-      consider(descend(rough.theta));
+    if (!known && rough.point.value < best_.point.value + kPromising) consider(descend(rough));
   }
 
-  [[nodiscard]] bool terms_overlap() const {
-    const RemlPoint point = criterion_(lams_of(model_.typical_ratio.unaryExpr(&theta_of)), true);
+  [[nodiscard]] bool terms_overlap(const RemlPoint& point) const {
+    const double rows_needed =
+        kRowsToBeApart * static_cast<double>(model_.size() + model_.counts.size());
     if (!(point.relative_error < kTrustedError) ||
-        model_.residual_df <
-            kRowsToBeApart * static_cast<double>(model_.size() + model_.counts.size()))
+        (!model_.large() && model_.residual_df < rows_needed))
       return true;
+    const double apart = model_.large() ? kApartInLargeModel : kApart;
     const MatD& information = point.information;
     for (const Index j : open_) {
       for (const Index other : open_) {
         if (other < j && information(j, other) >
-                             kApart * std::sqrt(information(j, j) * information(other, other)))
+                             apart * std::sqrt(information(j, j) * information(other, other)))
           return true;
       }
     }
@@ -235,20 +278,40 @@ class RemlSearch {
                                         [&](Index i) { return values[i]; })]);
   }
 
+  // Fills in the points between two that are known, where θ rises from the first to the last. None
+  // of them has less misfit than the last, nor less of the rest than the first. If that rules them
+  // all out, their values stay infinite.
+  void bisect(const std::function<void(std::size_t)>& evaluate,
+              const std::vector<RemlPoint>& points, std::size_t first, std::size_t last) const {
+    if (last - first < 2) return;
+    const RemlPoint& stiff = points[first];
+    const RemlPoint& loose = points[last];
+    const double least = loose.misfit + (stiff.value - stiff.misfit) - stiff.error - loose.error;
+    if (model_.large() && least > best_.point.value + kPromising) return;
+    const std::size_t middle = (first + last) / 2;
+    evaluate(middle);
+    bisect(evaluate, points, first, middle);
+    bisect(evaluate, points, middle, last);
+  }
+
   // Descends from each other minimum along one λ.
   void scan(Index j) {
     VecD theta = best_.theta;
     const double present = theta[j];
     std::vector<double> places{kLeastTheta};
-    const double steps = (2 * kScanMargin - std::log(model_.least_ratio[j])) / kScanStep;
-    for (int i = 0; i <= steps; ++i)
-      places.push_back(theta_of(std::exp(kScanMargin - i * kScanStep)));
-    if (present > kLeastTheta) places.insert(std::ranges::lower_bound(places, present), present);
-    std::vector<RemlPoint> points;
-    for (const double place : places) {
-      theta[j] = place;
-      points.push_back(place == present ? best_.point : criterion_(lams_of(theta), false));
-    }
+    const double step = model_.large() ? 2 * kScanStep : kScanStep;
+    const double steps = (2 * kScanMargin - std::log(model_.least_ratio[j])) / step;
+    for (int i = 0; i <= steps; ++i) places.push_back(theta_of(std::exp(kScanMargin - i * step)));
+    const std::size_t known = std::ranges::lower_bound(places, present) - places.begin();
+    if (present > kLeastTheta) places.insert(places.begin() + static_cast<Index>(known), present);
+    std::vector<RemlPoint> points(places.size());
+    const auto evaluate = [&](std::size_t i) {
+      theta[j] = places[i];
+      points[i] = i == known ? best_.point : criterion_(lams_of(theta), false);
+    };
+    for (const std::size_t i : std::set{std::size_t{0}, known, places.size() - 1}) evaluate(i);
+    bisect(evaluate, points, 0, known);
+    bisect(evaluate, points, known, places.size() - 1);
     for (std::size_t i = 0; i < places.size(); ++i) {
       const double value = points[i].value;
       const double doubt = kSameEvidence + 2 * points[i].error;
@@ -257,13 +320,14 @@ class RemlSearch {
       if (places[i] == present || !falls || !rises || !(value < best_.point.value + kPromising))
         continue;
       theta[j] = places[i];
-      consider(descend(theta));
+      consider(descend(peak_at(theta)));
     }
   }
 
   const MixedModel& model_;
   const VecD& fixed_;
   Criterion criterion_;
+  const RemlPoint* typical_;
   Runtime& runtime_;
   Indices open_;
   VecD most_theta_;
@@ -272,50 +336,54 @@ class RemlSearch {
 };
 
 template <class T>
-RemlChoice search_in(const MixedModel& model, Index target, const VecD& fixed, bool& trusted,
-                     Runtime& runtime) {
+RemlChoice search_in(const MixedModel& model, Index target, const VecD& fixed,
+                     const RemlPoint* typical, bool& trusted, Runtime& runtime) {
   const Reml<T> reml(model, target, runtime);
   const auto criterion = [&](const VecD& lams, bool derivatives) {
     return reml.at(lams, derivatives);
   };
-  return RemlSearch(model, fixed, kLamFloor<T>, criterion, runtime).run(trusted);
+  return RemlSearch(model, fixed, kLamFloor<T>, criterion, typical, runtime).run(trusted);
 }
 
 }  // namespace
 
 RemlChoice maximise_reml(const MixedModel& model, Index target, const VecD& fixed,
-                         Runtime& runtime) {
+                         const RemlPoint* typical, Runtime& runtime) {
   // Sums in double have no more digits to give.
   const Ladder ladder{Rung::rounded, model.noise < kUnitRoundoff ? Rung::extended : Rung::rounded};
   RemlChoice choice;
   ladder.climb([&](Step step) {
     bool trusted = false;
-    choice = (step.extended() ? search_in<Dd> : search_in<double>)(model, target, fixed, trusted,
-                                                                   runtime);
+    choice = step.extended() ? search_in<Dd>(model, target, fixed, nullptr, trusted, runtime)
+                             : search_in<double>(model, target, fixed, typical, trusted, runtime);
     return trusted;
   });
   return choice;
 }
 
-std::vector<Confusion> confusions(const MixedModel& model, const VecD& fixed, Runtime& runtime) {
+RemlPoint typical_point(const MixedModel& model, const VecD& fixed, Runtime& runtime) {
   if (!fixed.hasNaN()) return {};
-  const VecD lams = fixed.array().isNaN().select(model.typical_ratio, fixed);
-  const RemlPoint point = Reml<double>(model, 0, runtime).at(lams, true);
+  return Reml<double>(model, 0, runtime)
+      .at(fixed.array().isNaN().select(model.typical_ratio, fixed), true);
+}
+
+std::vector<Confusion> confusions(const MixedModel& model, const VecD& fixed,
+                                  const RemlPoint& typical) {
   std::vector<Confusion> found;
-  const auto informed = [&](Index j) { return point.edf[j] > kNoInformation; };
-  for (Index j = 0; j < lams.size() && point.relative_error < kTrustedError; ++j) {
+  const auto informed = [&](Index j) { return typical.edf[j] > kNoInformation; };
+  for (Index j = 0; j < fixed.size() && typical.relative_error < kTrustedError; ++j) {
     if (!std::isnan(fixed[j])) continue;
     if (!informed(j)) {
       found.push_back({{j}, {}});
       for (Index i = 0; i < model.size(); ++i) {
-        if (model.strengths.row(i).isZero(0) && point.leaning(i, j) > kNoInformation)
+        if (model.strengths.row(i).isZero(0) && typical.leaning(i, j) > kNoInformation)
           found.back().axes.push_back(i);
       }
       continue;
     }
-    const MatD& information = point.information;
+    const MatD& information = typical.information;
     // These two are the sums of a matrix's eigenvalues and of their squares.
-    if (std::pow(point.edf[j], 2) > (1 - kNoInformation) * model.residual_df * information(j, j))
+    if (std::pow(typical.edf[j], 2) > (1 - kNoInformation) * model.residual_df * information(j, j))
       found.push_back({{j}, {}, true});
     for (Index other = 0; other < j; ++other) {
       if (std::isnan(fixed[other]) && informed(other) &&

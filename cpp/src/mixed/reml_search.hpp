@@ -1,7 +1,7 @@
 // Finds the λs of a mixed model at which the evidence is greatest.
 #pragma once
 
-#include "mixed/mixed_model.hpp"
+#include "mixed/reml.hpp"
 
 namespace gramfit::detail {
 
@@ -11,9 +11,13 @@ struct RemlChoice {
   bool perfect = false;  // The unpenalised columns leave no residual.
 };
 
-/// `fixed` has each λ in its unit, or NaN for one that is to be chosen. Ties take λ = ∞.
+/// The first target's criterion where the search starts. `fixed` has each λ in its unit, or NaN for
+/// one that is to be chosen.
+RemlPoint typical_point(const MixedModel& model, const VecD& fixed, Runtime& runtime);
+
+/// Ties take λ = ∞. `typical` is the target's own such point, or null.
 RemlChoice maximise_reml(const MixedModel& model, Index target, const VecD& fixed,
-                         Runtime& runtime);
+                         const RemlPoint* typical, Runtime& runtime);
 
 /// Penalties, and unpenalised axes, of which the evidence cannot tell one from the others.
 struct Confusion {
@@ -23,6 +27,7 @@ struct Confusion {
 };
 
 /// They do not depend on the target. Only the penalties whose λ is to be chosen count.
-std::vector<Confusion> confusions(const MixedModel& model, const VecD& fixed, Runtime& runtime);
+std::vector<Confusion> confusions(const MixedModel& model, const VecD& fixed,
+                                  const RemlPoint& typical);
 
 }  // namespace gramfit::detail

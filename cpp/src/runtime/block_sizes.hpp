@@ -90,6 +90,8 @@ constexpr Index kSampleValues = Index{1} << 18;
 
 /// A random effect with more levels is eliminated. From about here that beats factoring them.
 constexpr Index kMostDenseLevels = 64;
+/// From here one factor takes milliseconds, and a search for λ would take hundreds of them.
+constexpr Index kMostSearchedAxes = 400;
 /// The levels of an eliminated term that are multiplied at a time.
 constexpr Index kLevelStrip = 2048;
 /// So many products in double-double take about as long as a small search for λ.
@@ -105,6 +107,8 @@ constexpr Index kChunkSums = 16'384;
 constexpr Index kRollingRows = 8192;
 constexpr Index kGroupedRows = 32'768;
 constexpr Index kFewestRollingTasks = 16;
+/// From about 100 features the lanes' tables leave the cache, and each fit is faster on its own.
+constexpr Index kMostLaneFeatures = 104;
 /// The longest window that is fitted on its own where double-double falls short.
 constexpr Index kLongestRefit = 4096;
 
