@@ -173,27 +173,39 @@ Meat serial_meat(const WhitenedRows& rows, const Design& design, const Series& s
     Index next = -1;
   };
   std::vector<Own> workers(pass.threads());
+  // Each stretch starts from the scores of `lags` rows before it, so it is at least as long.
+  const Index stretch = round_up(std::max<Index>(lags, 1), design.block_rows());
   const VecD sums = pass.sum<double>(width * all, [&](const Visit& at, double* out) {
+    if (at.rows.first % stretch != 0) return;
     Own& own = workers[at.worker];
+    const auto scores_from = [&](Index first) {
+      runtime.poll();
+      return present_scores(rows, series, order.slice(first, design.block_rows()), at.block,
+                            own.scratch);
+    };
     if (own.next != at.rows.first) {
       own.recent.setZero(lags, all);
       for (Index missing = lags, end = at.rows.first; missing > 0 && end > 0;
            end -= design.block_rows()) {
-        const MatD earlier = present_scores(
-            rows, series, order.slice(end - design.block_rows(), design.block_rows()), at.block,
-            own.scratch);
+        const MatD earlier = scores_from(end - design.block_rows());
         const Index taken = std::min<Index>(missing, earlier.rows());
         missing -= taken;
         own.recent.middleRows(missing, taken) = earlier.bottomRows(taken);
       }
     }
-    own.next = at.rows.first + at.rows.count;
-    const MatD scores = present_scores(rows, series, at.rows, at.block, own.scratch);
-    const Index ends = scores.rows() + (own.next == order.count ? lags : 0);
+    own.next = std::min(order.count, at.rows.first + stretch);
+    std::vector<MatD> blocks;
+    Index count = 0;
+    for (Index first = at.rows.first; first < own.next; first += design.block_rows())
+      count += blocks.emplace_back(scores_from(first)).rows();
+    const Index ends = count + (own.next == order.count ? lags : 0);
     MatD steps = MatD::Zero(lags + ends, all);
     steps.topRows(lags) = own.recent;
-    steps.middleRows(lags, scores.rows()) = scores;
-    own.recent = steps.middleRows(scores.rows(), lags);
+    for (Index next = lags; const MatD& scores : blocks) {
+      steps.middleRows(next, scores.rows()) = scores;
+      next += scores.rows();
+    }
+    own.recent = steps.middleRows(count, lags);
     MatD runs(ends, all);
     for (Index c = 0; c < all; ++c) {
       double sum = steps.col(c).head(lags).sum();

@@ -88,6 +88,20 @@ Matrix predict_by_row(const ManyFits& fits, const Data& x, const Options& option
   return out;
 }
 
+// Where so many steps lead from each row, by repeated squaring. −1 is nowhere.
+Indices steps_back(Indices step, Index count) {
+  Indices reached = first_indices(std::ssize(step));
+  const auto follow = [&](Indices from) {
+    for (Index& row : from) row = row >= 0 && row < std::ssize(step) ? step[row] : -1;
+    return from;
+  };
+  for (; count > 0; count /= 2) {
+    if (count % 2 == 1) reached = follow(std::move(reached));
+    if (count > 1) step = follow(step);
+  }
+  return reached;
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -102,13 +116,10 @@ Matrix RollingFits::predict(const Data& x, Index lag, const Options& options) co
   if (const Index rows = Source(x, "X").rows(); rows != coef.rows())
     refuse("X has ", rows, " rows and ", coef.rows(),
            " were fitted; pass the rows that were fitted, in their order");
+  const Indices earlier = steps_back(previous, lag);
   return predict_by_row(*this, x, options, [&](Rows rows, Index* fits) {
-    for (Index i = 0; i < rows.count; ++i) {
-      Index fit = previous.empty() ? rows[i] - lag : rows[i];
-      for (Index step = 0; step < lag && fit >= 0 && fit < std::ssize(previous); ++step)
-        fit = previous[fit];
-      fits[i] = fit;
-    }
+    for (Index i = 0; i < rows.count; ++i)
+      fits[i] = rows[i] < std::ssize(earlier) ? earlier[rows[i]] : rows[i] - lag;
   });
 }
 
