@@ -46,12 +46,13 @@ void require_same_rows(const Source& x, const std::optional<Source>& y,
 }
 
 Design::Design(Source x, Features features, std::optional<Source> y, std::optional<Source> weights,
-               bool banded)
+               bool banded, Indices filled)
     : x_(std::move(x)),
       rows_{0, x_.rows()},
       features_(std::move(features)),
       y_(std::move(y)),
-      weights_(std::move(weights)) {
+      weights_(std::move(weights)),
+      filled_(std::move(filled)) {
   if (x_.cols() != features_.layout().inputs) {
     refuse("X has ", x_.cols(), " columns where ", features_.layout().inputs,
            " are expected; pass the same columns as before");
@@ -79,8 +80,9 @@ void Design::arrange(bool banded) {
   for (const BoundTerm& bound : features_.terms()) {
     const Index t = &bound - features_.terms().data();
     // Dense columns can be shifted, and a band that leaves out at most one would save nothing.
-    const bool band =
-        banded && !bound.stencil.empty() && bound.span.count > std::ssize(bound.stencil) + 1;
+    const bool band = banded && !bound.stencil.empty() &&
+                      bound.span.count > std::ssize(bound.stencil) + 1 &&
+                      std::ranges::count(filled_, bound.span.first) == 0;
     const auto follows = [&](const DenseRun& run) {
       return run.features.first + run.features.count == bound.span.first;
     };
@@ -139,11 +141,17 @@ Design Design::with_targets(const Indices& targets) const {
   // All of them need no selecting, which a selection would not allow.
   Design part =
       on_same_rows({x_, features_, targets == first_indices(k()) ? y_ : y_.value().select(targets),
-                    weights_, structured()});
+                    weights_, structured(), filled_});
   if (transform_ == nullptr) return part;
   part.transform_columns_.resize(m());
   for (const Index t : targets) part.transform_columns_.push_back(transform_columns_[m() + t]);
   return part;
+}
+
+Design Design::densified(Index feature) const {
+  Indices filled = filled_;
+  filled.push_back(feature);
+  return on_same_rows({x_, features_, y_, weights_, !sparse_, std::move(filled)});
 }
 
 Design Design::transformed(const RowTransform& transform) const {

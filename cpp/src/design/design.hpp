@@ -37,9 +37,9 @@ class Design {
   };
 
   /// Checks that the shapes agree. Without y there are no targets. Unless `banded`, every term is
-  /// stored dense.
+  /// stored dense, and so are the terms that start at the features in `filled`.
   Design(Source x, Features features, std::optional<Source> y = {},
-         std::optional<Source> weights = {}, bool banded = true);
+         std::optional<Source> weights = {}, bool banded = true, Indices filled = {});
 
   /// The same rows with only some of the targets or none, with other features, or with all of them
   /// dense.
@@ -56,6 +56,8 @@ class Design {
   [[nodiscard]] Design densified() const {
     return on_same_rows({x_, features_, y_, weights_, false});
   }
+  /// The same with only the term of this feature made dense, too.
+  [[nodiscard]] Design densified(Index feature) const;
   /// A dense design of the transformed rows. The transform must outlive it.
   [[nodiscard]] Design transformed(const RowTransform& transform) const;
   /// Whether Φ is X as it lies: there is neither a basis nor a transform.
@@ -162,6 +164,7 @@ class Design {
   std::vector<Evaluation> evaluations_;
   std::vector<DenseRun> runs_;
   Indices bands_;
+  Indices filled_;
   std::vector<Unshifted> unshifted_;
   bool sparse_ = false;
   Index dense_ = 0;

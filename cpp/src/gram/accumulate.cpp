@@ -142,18 +142,19 @@ void clear_constants(const Design& design, Products<Dd>& products, Sums<Dd>& sum
   }
 }
 
-// Whether centring has cost too many digits of a feature that no shift can help.
+// A term that no shift can help, and of which centring has cost a feature too many digits.
 template <class T>
-bool needs_more_digits(const Design& design, const Products<T>& products, const Sums<T>& sums) {
+std::optional<Span> short_of_digits(const Design& design, const Products<T>& products,
+                                    const Sums<T>& sums) {
   for (const auto& [span, exact] : design.unshifted()) {
     const double most = !kExtended<T> ? kMostCancellation
                         : exact       ? kMostExactCancellation
                                       : kMostExtendedCancellation;
     for (Index j = span.first; j < span.first + span.count; ++j) {
-      if (high(products.square(j)) > most * sums.norm(j) * sums.norm(j)) return true;
+      if (high(products.square(j)) > most * sums.norm(j) * sums.norm(j)) return span;
     }
   }
-  return false;
+  return std::nullopt;
 }
 
 // See FirstMoments::magnitude. The rank test has a wide margin, so a sample is enough.
@@ -236,10 +237,11 @@ Sums<T> accumulate(const Design& design, Rows rows, Runtime& runtime, About abou
     }
     Sums<T> sums = centre(products, standard, about);
     if constexpr (kExtended<T>) clear_constants(design, products, sums);
-    // A banded feature that hardly varies needs more digits, or in the end a shift.
-    if (needs_more_digits(design, products, sums)) {
-      return accumulate<Dd>(kExtended<T> ? design.densified() : design, rows, runtime, about)
-          .template as<T>();
+    // A banded feature that hardly varies needs a shift, or first more digits if those cost less.
+    if (const std::optional<Span> term = short_of_digits(design, products, sums)) {
+      if (kExtended<T> || (!design.sparse() && term->count <= blocking::kNarrowFeatures))
+        return accumulate<T>(design.densified(term->first), rows, runtime, about);
+      return accumulate<Dd>(design, rows, runtime, about).template as<T>();
     }
     const double lost = cancellation(products, sums);
     if (lost > kMostCancellation && pass < kMostPasses) {
