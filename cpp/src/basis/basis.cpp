@@ -42,6 +42,7 @@ bool Basis::operator==(const Basis& other) const {
   };
   return std::ranges::equal(terms_, other.terms_, [&](const auto& a, const auto& b) {
     return std::ranges::equal(a->placements, b->placements, alike) && a->factors == b->factors &&
+           a->cells == b->cells &&
            (a->term == b->term || a->term->identity() == b->term->identity());
   });
 }

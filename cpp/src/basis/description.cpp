@@ -15,7 +15,9 @@ Value describe_term(const PlacedTerm& placed) {
   if (!placed.term) {
     List parts;
     for (const Basis& factor : placed.factors) parts.push_back(describe(factor));
-    return record_of(parts.size() == 1 ? "shrunk" : "product", {{"parts", {parts}}});
+    Record fields{{"parts", {parts}}};
+    if (!placed.cells.empty()) fields.push_back({"cells", {placed.cells}});
+    return record_of(parts.size() == 1 ? "shrunk" : "product", std::move(fields));
   }
   Value result = record_of(placed.term->kind(), placed.term->arguments());
   for (const auto& [kind, columns] : placed.placements) {
@@ -115,7 +117,12 @@ Basis joined_of(const std::string& kind, const Archive& given) {
     refuse_field("parts");
   Basis basis = basis_of(parts[0]);
   if (kind == "shrunk") return basis.shrunk();
-  if (kind == "product") return basis * basis_of(parts[1]);
+  if (kind == "product") {
+    return Basis(std::vector{std::make_shared<const PlacedTerm>(
+        PlacedTerm{.term = nullptr,
+                   .factors = {basis, basis_of(parts[1])},
+                   .cells = given.get<std::optional<Indices>>("cells").value_or(Indices())})});
+  }
   for (std::size_t i = 1; i < parts.size(); ++i) basis += basis_of(parts[i]);
   return basis;
 }

@@ -29,7 +29,8 @@ Names BoundTerm::own_names(const Names& all) const {
 }
 
 bool BoundTerm::allows_unseen() const {
-  return std::ranges::any_of(first_indices(std::ssize(inputs)),
+  return term->omits_cells() ||
+         std::ranges::any_of(first_indices(std::ssize(inputs)),
                              [&](Index i) { return term->coding(i).allows_unseen; });
 }
 
@@ -103,6 +104,7 @@ void Features::append(const Basis& basis, const WidthOf& width_of) {
       for (const BoundTerm& bound : factors.back().terms())
         inputs.insert(inputs.end(), bound.inputs.begin(), bound.inputs.end());
     }
+    if (!placed->cells.empty()) width = static_cast<double>(placed->cells.size());
     if (term) {
       inputs = placed->inputs(layout_.inputs);
       width = width_of(*term, inputs);
@@ -113,7 +115,7 @@ void Features::append(const Basis& basis, const WidthOf& width_of) {
       require_memory(kScratchPerFeature * total, "a basis of ",
                      total < 1e18 ? text(std::llround(total)) : text(total), " terms");
     }
-    if (!term) term = product_term(std::move(factors[0]), std::move(factors[1]));
+    if (!term) term = product_term(std::move(factors[0]), std::move(factors[1]), placed->cells);
     if (!term->reads_inputs()) inputs.clear();
     terms_.push_back({term,
                       std::move(inputs),

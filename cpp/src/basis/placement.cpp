@@ -133,7 +133,7 @@ bool is_plain(const Basis& basis) {
 bool same_features(const Basis& a, const Basis& b) {
   if (is_plain(a) || is_plain(b)) return is_plain(a) && is_plain(b);
   return std::ranges::equal(a.terms(), b.terms(), [](const auto& ours, const auto& theirs) {
-    return ours->columns == theirs->columns &&
+    return ours->columns == theirs->columns && ours->cells == theirs->cells &&
            std::ranges::equal(ours->factors, theirs->factors, same_features) &&
            (ours->term == theirs->term || ours->term->identity() == theirs->term->identity());
   });

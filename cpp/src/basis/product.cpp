@@ -70,6 +70,7 @@ class ProductTerm : public Term {
         for (Index i = 0; i < std::ssize(bound.inputs); ++i)
           codings_.push_back(bound.term->coding(i));
         indicator_ = indicator_ && bound.term->is_indicator();
+        omits_ = omits_ || bound.term->omits_cells();
         smooth_ = smooth_ || bound.term->is_smooth();
         roundings_ = std::max(roundings_, bound.term->roundings() + 1);
       }
@@ -152,6 +153,7 @@ class ProductTerm : public Term {
   }
 
   [[nodiscard]] bool is_indicator() const override { return indicator_; }
+  [[nodiscard]] bool omits_cells() const override { return omits_; }
   [[nodiscard]] int roundings() const override { return roundings_; }
 
   [[nodiscard]] bool sums_to_one() const override {
@@ -174,9 +176,11 @@ class ProductTerm : public Term {
         }
       }
     };
-    add(left_.margins(), right_.margins());
-    add(left_.margins(), singles(right_));
-    add(singles(left_), right_.margins());
+    const std::vector<Margin> outer = left_.margins();
+    const std::vector<Margin> inner = right_.margins();
+    add(outer, inner);
+    if (!outer.empty()) add(outer, singles(right_));
+    if (!inner.empty()) add(singles(left_), inner);
     return result;
   }
 
@@ -210,7 +214,7 @@ class ProductTerm : public Term {
   [[nodiscard]] std::vector<const Features*> factors() const override { return {&left_, &right_}; }
   [[nodiscard]] bool is_smooth() const override { return smooth_; }
 
- private:
+ protected:
   [[nodiscard]] Index column(Index i, Index j) const { return i * right_.count() + j; }
 
   [[nodiscard]] TermInputs right_inputs(const TermInputs& x) const {
@@ -256,16 +260,89 @@ class ProductTerm : public Term {
 
   Features left_;
   Features right_;
+
+ private:
   std::vector<Coding> codings_;
   bool indicator_ = true;
+  bool omits_ = false;
   bool smooth_ = false;
   int roundings_ = 0;
 };
 
+// A product of two sets of indicators that has columns for only some of its cells. A row in any
+// other cell is one of an unseen level.
+class CellsTerm : public ProductTerm {
+ public:
+  CellsTerm(Features left, Features right, Indices kept)
+      : ProductTerm(std::move(left), std::move(right)), kept_(std::move(kept)) {
+    const auto unordered = std::ranges::adjacent_find(kept_, std::greater_equal());
+    if (!is_category(left_) || !is_category(right_) || kept_.empty() || kept_[0] < 0 ||
+        unordered != kept_.end() || kept_.back() / right_.count() >= left_.count())
+      refuse("the stored state has cells that its product has not; it is damaged");
+  }
+
+  [[nodiscard]] std::optional<double> width(Index /*inputs*/) const override {
+    return kept_.size();
+  }
+  void name(const Names& inputs, Index /*width*/, Names& names) const override {
+    const Names outer = left_.names(by_column(inputs));
+    const Names inner = right_.names(by_column(inputs));
+    for (const Index cell : kept_)
+      names.push_back(join(outer[cell / right_.count()], ":", inner[cell % right_.count()]));
+  }
+  [[nodiscard]] std::vector<Symbol> symbols(const Indices& /*inputs*/,
+                                            Index /*width*/) const override {
+    const std::vector<Symbol> outer = left_.symbols();
+    const std::vector<Symbol> inner = right_.symbols();
+    std::vector<Symbol> result;
+    result.reserve(kept_.size());
+    for (const Index cell : kept_)
+      result.push_back(times(outer[cell / right_.count()], inner[cell % right_.count()]));
+    return result;
+  }
+
+  void evaluate_band(const TermInputs& x, const BandedRows& out) const override {
+    const FactorValues a(left_, x, out.rows, false);
+    const FactorValues b(right_, right_inputs(x), out.rows, false);
+    for (Index i = 0; i < out.rows; ++i) {
+      const Index place = find(column(a.first(i), b.first(i)));
+      out.first[i] = static_cast<std::int32_t>(std::max<Index>(place, 0));
+      out.hi[i] = a.high(i, 0) * b.high(i, 0) * (place >= 0 ? 1 : 0);
+    }
+  }
+  void add_unseen_squares(const TermInputs& x, double* squares) const override {
+    ProductTerm::add_unseen_squares(x, squares);
+    const FactorValues a(left_, x, round_up(x.rows, kPad), false);
+    const FactorValues b(right_, right_inputs(x), round_up(x.rows, kPad), false);
+    for (Index i = 0; i < x.rows; ++i) {
+      if (find(column(a.first(i), b.first(i))) < 0) squares[i] += a.high(i, 0) * b.high(i, 0);
+    }
+  }
+
+  [[nodiscard]] bool omits_cells() const override { return true; }
+  [[nodiscard]] std::vector<Margin> margins(Index width) const override {
+    return Term::margins(width);  // NOLINT(bugprone-parent-virtual-call)
+  }
+
+ private:
+  [[nodiscard]] Index find(Index cell) const {
+    const auto found = std::ranges::lower_bound(kept_, cell);
+    return found != kept_.end() && *found == cell ? found - kept_.begin() : -1;
+  }
+
+  Indices kept_;
+};
+
 }  // namespace
 
-std::shared_ptr<const Term> product_term(Features left, Features right) {
-  return std::make_shared<ProductTerm>(std::move(left), std::move(right));
+bool is_category(const Features& factor) {
+  return is_banded(factor) && factor.terms()[0].term->is_indicator() &&
+         factor.terms()[0].stencil.size() == 1;
+}
+
+std::shared_ptr<const Term> product_term(Features left, Features right, const Indices& cells) {
+  if (cells.empty()) return std::make_shared<ProductTerm>(std::move(left), std::move(right));
+  return std::make_shared<CellsTerm>(std::move(left), std::move(right), cells);
 }
 
 }  // namespace gramfit::detail

@@ -72,11 +72,22 @@ Basis replace_terms(const Basis& basis,
                     const std::function<std::vector<PlacedTerm>(const PlacedTerm&)>& replace) {
   std::vector<std::shared_ptr<const PlacedTerm>> terms;
   for (const auto& placed : basis.terms()) {
-    PlacedTerm product;
+    PlacedTerm product{.term = nullptr, .cells = placed->cells};
     for (const Basis& factor : placed->factors)
       product.factors.push_back(replace_terms(factor, replace));
     for (PlacedTerm& each : placed->factors.empty() ? replace(*placed) : std::vector{product})
       terms.push_back(std::make_shared<const PlacedTerm>(std::move(each)));
+  }
+  return Basis(std::move(terms));
+}
+
+Basis with_all_cells(const Basis& basis) {
+  std::vector<std::shared_ptr<const PlacedTerm>> terms;
+  for (const auto& placed : basis.terms()) {
+    PlacedTerm whole = *placed;
+    whole.cells.clear();
+    for (Basis& factor : whole.factors) factor = with_all_cells(factor);
+    terms.push_back(std::make_shared<const PlacedTerm>(std::move(whole)));
   }
   return Basis(std::move(terms));
 }

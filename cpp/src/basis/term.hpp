@@ -98,6 +98,8 @@ class Term {
   /// May throw a better error than "overflow" for a value that is not finite at finite inputs.
   virtual void blame(Index /*row*/, Index /*column*/) const {}
 
+  /// Whether it has no column for some combinations of its levels, which then count as unseen.
+  [[nodiscard]] virtual bool omits_cells() const { return false; }
   /// Adds each row's sum of squares in the columns that its unseen levels would have had.
   virtual void add_unseen_squares(const TermInputs& /*x*/, double* /*squares*/) const {}
 
@@ -178,6 +180,7 @@ struct PlacedTerm {
   std::vector<Placement> placements{};  // The innermost first.
   std::optional<Indices> columns{};     // What place() made of those. Unset means all.
   std::vector<Basis> factors{};
+  Indices cells{};  // The only columns that a product of categories has, in order. Empty for all.
   // NOLINTEND(readability-redundant-member-init)
 
   /// The columns that it reads from an X of this many. Throws if they do not suit it.
@@ -189,6 +192,9 @@ void for_each_term(const Basis& basis, const std::function<void(const PlacedTerm
 /// The basis with each such term replaced by a sum of others.
 Basis replace_terms(const Basis& basis,
                     const std::function<std::vector<PlacedTerm>(const PlacedTerm&)>& replace);
+
+/// The basis with a column for every cell of each product.
+Basis with_all_cells(const Basis& basis);
 
 /// Whether some term has a penalty of its own.
 bool has_penalties(const Basis& basis);

@@ -57,6 +57,8 @@ class ProductTranslation {
           if (by_symbol.contains(factor)) next[symbol] += value * by_symbol[factor];
         }
         sum = std::move(next);
+        // Each monomial needs a column, and n factors have 2ⁿ of them.
+        if (sum.size() > columns_.size()) return false;
       }
       const Index column = product_.span.first + j;
       for (const auto& [symbol, value] : sum) {

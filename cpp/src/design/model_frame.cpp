@@ -5,6 +5,7 @@
 
 #include "basis/column_statistics.hpp"
 #include "basis/placement.hpp"
+#include "design/seen_cells.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit::detail {
@@ -13,11 +14,19 @@ ModelFrame::ModelFrame(const Data& x, const Data* y, const Basis& basis, const O
                        Runtime& runtime, const Watch& watch, const Names* names)
     : x_(x, "X"), names_(names != nullptr ? *names : x.names), basis_(basis) {
   if (y != nullptr) y_.emplace(*y, "y");
-  if (options.weights) weights_.emplace(*options.weights, "weights");
+  if (options.weights) weights_ = given_weights_.emplace(*options.weights, "weights");
   if (x_.rows() == 0 || x_.cols() == 0) return;
   require_same_rows(x_, y_, weights_);
   basis_ = place(basis, names_, x_.cols());
   if (options.missing == Missing::drop) drop_gaps(watch, runtime);
+}
+
+ModelFrame ModelFrame::watching(const Watch& watch, Runtime& runtime) const {
+  ModelFrame other = *this;
+  other.weights_ = given_weights_;
+  other.emptied_ = false;
+  other.drop_gaps(watch, runtime);
+  return other;
 }
 
 ModelFrame::Tally ModelFrame::tally(Rows rows) const {
@@ -62,7 +71,6 @@ void ModelFrame::drop_gaps(const Watch& watch, Runtime& runtime) {
   for (const Source& key : watch.keys) gaps.watch(key, {0});
   if (weights_) gaps.watch(*weights_, {0});
   mask_ = std::make_shared<const RowMask>(std::move(gaps), x_.rows());
-  given_weights_ = weights_;
   // All that must be known now is whether some rows go and some stay, which the first few often
   // show.
   Tally found = tally(Rows{0, x_.rows()}.slice(0, blocking::kMostSlabBlocks * blocking::kRows));
@@ -93,7 +101,8 @@ Design ModelFrame::design(Runtime& runtime, SmoothSizes* sizes) const {
   statistics.needs_gram =
       !has_penalties(basis_);  // A large random effect is eliminated without one.
   if (sizes != nullptr) statistics.sizes = {sizes->usual, sizes->wanted, {}};
-  const Basis learnt = learn(basis_, names_, x_.cols(), statistics);
+  Basis learnt = learn(basis_, names_, x_.cols(), statistics);
+  if (!statistics.needs_gram) learnt = with_seen_cells(learnt, x_, weights_, runtime);
   if (sizes != nullptr) *sizes = std::move(statistics.sizes);
   return design(Features(learnt, x_, shared_names(names_)));
 }

@@ -21,6 +21,9 @@ class ModelFrame {
   ModelFrame(const Data& x, const Data* y, const Basis& basis, const Options& options,
              Runtime& runtime, const Watch& watch = {}, const Names* names = nullptr);
 
+  /// The same data, where other gaps drop a row.
+  [[nodiscard]] ModelFrame watching(const Watch& watch, Runtime& runtime) const;
+
   [[nodiscard]] const Basis& basis() const { return basis_; }
   [[nodiscard]] const Source& x() const { return x_; }
   /// A dropped row has weight 0.

@@ -158,6 +158,7 @@ const SumsAbout& Moments::Impl::shown(std::optional<SumsAbout>& room) const {
   return room.emplace(regrown(total, with_levels(basis, *layout, seen, false)));
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is public.
 Moments::Moments(Basis basis, Precision precision) : impl_(std::make_unique<Impl>()) {
   for_each_term(basis, [](const PlacedTerm& placed) {
     if (placed.term->learns() != Learns::values) return;
@@ -167,7 +168,7 @@ Moments::Moments(Basis basis, Precision precision) : impl_(std::make_unique<Impl
         "a Smooth its range");
   });
   impl_->grows = has_categories(basis);
-  impl_->basis = std::move(basis);
+  impl_->basis = with_all_cells(basis);
   impl_->precision = precision;
 }
 
