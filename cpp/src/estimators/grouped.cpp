@@ -69,6 +69,28 @@ class GroupFitter {
   SmallSums piece_;
 };
 
+void fit_groups_in_lanes(ManyCall& call, const TargetSet& set, const Groups& groups, Index first,
+                         Index end, Runtime& runtime) {
+  GroupFitter quick(call, set, groups, call.precision() == Precision::extended, runtime);
+  std::optional<GroupFitter> precise;
+  for (; first < end; first += kPad) {
+    const Index count = std::min(kPad, end - first);
+    runtime.poll();
+    if (quick.fit(first, count)) continue;
+    if (!precise) precise.emplace(call, set, groups, true, runtime);
+    precise->fit(first, count);
+  }
+}
+
+void fit_groups_alone(ManyCall& call, const TargetSet& set, const Groups& groups, Index first,
+                      Index end, Runtime& /*runtime*/) {
+  LevelPatterns patterns = call.patterns();
+  for (Index g = first; g < end; ++g) {
+    const Rows rows = groups.rows(groups.starts[g], groups.starts[g + 1] - groups.starts[g]);
+    call.fit_alone(set, set.whole.with_rows(rows), g, patterns);
+  }
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -81,25 +103,20 @@ GroupedFits grouped(const Data& x, const Data& y, const Data& by, const EachFit&
   ManyCall call(kGrouped, x, y, {keys}, each, options, runtime, fits);
   const Groups groups(keys, lacking_rows(options), runtime);
   fits.first_rows.reserve(groups.count());
+  const bool alone = call.too_wide_for_lanes();
+  const Index task_rows = alone ? blocking::kRows : blocking::kGroupedRows;
   Indices cuts{0};  // The first group of each task.
   for (Index g = 0; g < groups.count(); ++g) {
     fits.first_rows.push_back(groups.row(groups.starts[g]));
-    if (groups.starts[g + 1] - groups.starts[cuts.back()] >= blocking::kGroupedRows ||
-        g + 1 == groups.count())
+    if (groups.starts[g + 1] - groups.starts[cuts.back()] >= task_rows || g + 1 == groups.count())
       cuts.push_back(g + 1);
   }
   fits.keys = levels_at(keys, fits.first_rows);
   const std::optional<Index> fewest = each.lam > 0 ? std::optional<Index>(1) : std::nullopt;
-  call.run(groups.count(), false, fewest, std::ssize(cuts) - 1, groups.positions(),
+  call.run(groups.count(), false, alone, fewest, std::ssize(cuts) - 1, groups.positions(),
            [&](const TargetSet& set, Index task) {
-             GroupFitter quick(call, set, groups, call.precision() == Precision::extended, runtime);
-             std::optional<GroupFitter> precise;
-             for (Index first = cuts[task]; first < cuts[task + 1]; first += kPad) {
-               const Index count = std::min(kPad, cuts[task + 1] - first);
-               if (quick.fit(first, count)) continue;
-               if (!precise) precise.emplace(call, set, groups, true, runtime);
-               precise->fit(first, count);
-             }
+             (alone ? fit_groups_alone : fit_groups_in_lanes)(call, set, groups, cuts[task],
+                                                              cuts[task + 1], runtime);
            });
   return fits;
 }

@@ -22,6 +22,7 @@ class LevelPatterns {
 
   /// Whether fits may differ in their patterns.
   [[nodiscard]] bool vary() const { return !level_columns_.empty() || centres_; }
+  [[nodiscard]] bool may_need_references() const { return !dropping_.empty(); }
   /// From each feature's weighted mean, and whether it is 0 in every row. The result lasts until
   /// forget() is called.
   const LevelPattern& of(const VecD& mean, const std::function<bool(Index)>& is_zero);

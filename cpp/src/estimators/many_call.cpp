@@ -4,13 +4,9 @@
 #include <map>
 
 #include "algebra/pivoted_cholesky.hpp"
-#include "estimators/least_squares.hpp"
 #include "estimators/model.hpp"
 #include "gram/accumulate.hpp"
-#include "gram/origin.hpp"
-#include "results/assemble.hpp"
 #include "runtime/random.hpp"
-#include "solvers/direct/cholesky.hpp"
 #include "solvers/solve.hpp"
 
 namespace gramfit::detail {
@@ -78,16 +74,13 @@ ManyCall::ManyCall(Choices estimator, const Data& x, const Data& y, const std::v
   for (const Indices& alike :
        apart ? targets_by_gaps(*design.y(), runtime) : std::vector<Indices>(1, first_indices(k_))) {
     const Design whole =
-        apart ? ModelFrame(x, &y, options.basis, options, runtime, {Indices{alike[0]}, keys})
-                    .design(features)
-              : design;
+        apart ? frame.watching({Indices{alike[0]}, keys}, runtime).design(features) : design;
     const Design dense = whole.densified();
     for (Index first = 0; first < std::ssize(alike); first += blocking::kSharingTargets) {
       const Indices targets(
           alike.begin() + first,
           alike.begin() + std::min(first + blocking::kSharingTargets, std::ssize(alike)));
-      sets_.push_back({targets, dense.with_targets(targets), whole,
-                       SmallLayout(m_, std::ssize(targets), intercept_)});
+      sets_.push_back({targets, dense.with_targets(targets), whole, SmallLayout(0, 0, false)});
     }
   }
   try {
@@ -127,12 +120,49 @@ void ManyCall::require_valid() const {
   }
 }
 
-void ManyCall::run(Index fits, bool blank, std::optional<Index> min_rows, Index tasks, Index rows,
-                   const std::function<void(const TargetSet&, Index)>& work) {
+double ManyCall::fewest_rows(const LevelPattern& pattern) const {
+  const Index count = m_ - pattern.normals.cols() + (intercept_ ? 1 : 0);
+  return static_cast<double>(
+      std::max({Index{1}, min_rows_.value_or(count), each_.lam == 0 ? count : 0}));
+}
+
+void ManyCall::note(const Shortfall& shortfall, Index row, Index target) {
+  const std::lock_guard lock(mutex_);
+  if (std::isnan(fits_.rss(row, target))) {
+    ++fits_.n_dependent;
+    return;
+  }
+  Report& report = fits_.report;
+  report.error = std::max(report.error, shortfall.error);
+  report.rss_error = std::max(report.rss_error, shortfall.derived_error);
+  report.derived_error = std::max(report.derived_error, shortfall.prediction_error);
+}
+
+void ManyCall::mark_lacking_levels(const LevelPattern& pattern, Index row, const Indices& targets) {
+  for (const Index t : targets) {
+    const auto set = [&](Index j, double coef) {
+      fits_.coef(row, j * k_ + t) = coef;
+      if (each_.standard_errors) fits_.standard_error(row, j * k_ + t) = kNaN;
+    };
+    if (std::isnan(fits_.rss(row, t))) continue;
+    for (const Index j : pattern.absent) set(j, kNaN);
+    for (const Index j : pattern.references) {
+      set(j, 0);
+      const std::lock_guard lock(mutex_);
+      fits_.references.push_back((row * k_ + t) * m_ + j);
+    }
+  }
+}
+
+void ManyCall::run(Index fits, bool blank, bool alone, std::optional<Index> min_rows, Index tasks,
+                   Index rows, const std::function<void(const TargetSet&, Index)>& work) {
   min_rows_ = min_rows;
   require_memory(cells(fits, k_ * (m_ + 5)) * (each_.standard_errors ? 2 : 1), "the results of ",
                  fits, " fits of ", k_, " targets");
-  const double start = blank ? kNaN : 0.0;
+  for (TargetSet& set : sets_) {
+    if (!alone) set.layout = SmallLayout(m_, std::ssize(set.targets), intercept_);
+  }
+  const double start = blank || alone ? kNaN : 0.0;
   fits_.coef = Matrix(fits, m_ * k_, start);
   for (Matrix* each : {&fits_.intercept, &fits_.rss, &fits_.r2}) *each = Matrix(fits, k_, start);
   for (Matrix* each : {&fits_.count, &fits_.intercept_low}) *each = Matrix(fits, k_);
@@ -147,7 +177,7 @@ void ManyCall::run(Index fits, bool blank, std::optional<Index> min_rows, Index 
   Report& report = fits_.report;
   report.precision = precision() == Precision::extended ? "extended" : "double";
   const Index sets = std::ssize(sets_);
-  const double cycles = cells(rows * sets, 4 * sets_[0].layout.entries());
+  const double cycles = cells(rows * sets, 4 * (alone ? m_ * m_ : sets_[0].layout.entries()));
   const int threads =
       sets_[0].design.features().thread_safe() ? runtime_.threads_for(tasks * sets, cycles) : 1;
   try {
@@ -201,14 +231,11 @@ Index SmallBatch::solve_lanes(const Lanes& systems, const LevelPattern& pattern,
                               Shortfall* shortfalls) {
   ManyFits& out = call_.fits_;
   const auto [lam, errors] = call_.each_;
-  const Index parameters = call_.m_ - pattern.normals.cols() + (call_.intercept_ ? 1 : 0);
-  const Index fewest =
-      std::max({Index{1}, call_.min_rows_.value_or(parameters), lam == 0 ? parameters : 0});
   return kernels().small.solve(
       set_.layout.shape(),
       {systems.fits, systems.sums, systems.shift, systems.excess, systems.count, systems.scale,
        systems.places, call_.sensitivity_.data(), pattern.directions.data(), pattern.normals.data(),
-       pattern.normals.cols(), call_.intercept_, lam, static_cast<double>(fewest),
+       pattern.normals.cols(), call_.intercept_, lam, call_.fewest_rows(pattern),
        sums.lo != nullptr ? kExtendedNoise : kRunNoise, kCoefTolerance, kRssTolerance, kNearZero},
       {call_.k_, set_.targets.data(), out.coef.data(), out.intercept.data(),
        out.intercept_low.data(), out.count.data(), out.rss.data(), out.r2.data(),
@@ -270,25 +297,6 @@ void SmallBatch::solve_by_pattern(Index fits) {
   }
 }
 
-void SmallBatch::mark_lacking_levels() {
-  ManyFits& out = call_.fits_;
-  for (std::size_t i = 0; i < pattern_of_.size(); ++i) {
-    for (const Index t : set_.targets) {
-      const auto set = [&](Index j, double coef) {
-        out.coef(places[i], j * call_.k_ + t) = coef;
-        if (call_.each_.standard_errors) out.standard_error(places[i], j * call_.k_ + t) = kNaN;
-      };
-      if (std::isnan(out.rss(places[i], t))) continue;
-      for (const Index j : pattern_of_[i]->absent) set(j, kNaN);
-      for (const Index j : pattern_of_[i]->references) {
-        set(j, 0);
-        const std::lock_guard lock(call_.mutex_);
-        out.references.push_back((places[i] * call_.k_ + t) * call_.m_ + j);
-      }
-    }
-  }
-}
-
 bool SmallBatch::solve(Index fits) {
   const bool extended = sums.lo != nullptr;
   ManyFits& out = call_.fits_;
@@ -308,91 +316,22 @@ bool SmallBatch::solve(Index fits) {
   return true;
 }
 
-// Fits the rows as least_squares or ridge would, and returns the shortfall that is left.
-Shortfall SmallBatch::refit(const Design& design, Shortfall shortfall) {
-  Runtime runtime(1);
-  Sample sample(design, nullptr, call_.intercept_, call_.precision(), runtime);
-  const double lam = call_.each_.lam;
-  NormalEquations equations(sample, sample.about_origin(),
-                            lam > 0 ? Penalty(VecD::Ones(call_.m_)) : Penalty::none({}, call_.m_));
-  Solution solution =
-      solve_by_cholesky(equations, {&lam, 1}, lam > 0 ? Wanted::coefficients : Wanted::covariance);
-  const Indices& absent = (common_ != nullptr ? common_ : pattern_of_[shortfall.fit])->absent;
-  if (lam == 0) constrain_products(sample, solution, absent);
-  LeastSquaresFit fit;
-  if (lam > 0) {
-    present(solution, fit);
-  } else {
-    fit = least_squares_of(solution);
-  }
-  const Sums<double>& rounded = equations.rounded();
-  const double total =
-      call_.intercept_ ? rounded.target_spread[0] : rounded.norm(call_.m_) * rounded.unit[call_.m_];
-  if (lam > 0) fit.r2 = {total > 0 ? 1 - fit.rss[0] / total / total : kNaN};
-
-  ManyFits& out = call_.fits_;
-  const Index row = places[shortfall.fit];
-  const Index t = set_.targets[shortfall.target];
-  const bool dependent = !std::ranges::includes(absent, fit.report.dependent);
-  const auto answer = [&](double value) { return dependent ? kNaN : value; };
-  const bool errors = call_.each_.standard_errors;
-  const Matrix deviations = errors ? fit.standard_error({.threads = 1}) : Matrix();
-  for (Index j = 0; j < call_.m_; ++j) {
-    out.coef(row, j * call_.k_ + t) = answer(fit.coef(j));
-    if (errors) out.standard_error(row, j * call_.k_ + t) = answer(deviations(j));
-  }
-  if (errors)
-    out.intercept_standard_error(row, t) = answer(fit.intercept_standard_error({.threads = 1})[0]);
-  out.intercept(row, t) = answer(fit.intercept[0]);
-  out.rss(row, t) = answer(fit.rss[0]);
-  out.r2(row, t) = answer(fit.r2[0]);
-  out.intercept_low(row, t) = 0;
-  if (dependent) return {shortfall.fit, shortfall.target, 1, 0, 0, true};
-
-  // Only rounded coefficients are kept. The intercept is the one that predicts best with them.
-  const MatDd functions = prediction_functions(fit);
-  const VecD coef = functions.col(0).head(call_.m_).cast<double>();
-  Dd intercept = functions(call_.m_, 0);
-  double terms = 0;
-  for (Index j = 0; j < call_.m_; ++j) {
-    intercept -= Dd::product(coef[j], fit.predictor.centre[j]);
-    terms += std::abs(coef[j]) * rounded.norm(j) * rounded.unit[j];
-  }
-  if (const std::vector<double>& origin = fit.predictor.layout.origin; !origin.empty()) {
-    map(out.origins).row(row * call_.k_ + t) = map(origin).transpose();
-    map(out.about_origin).row(row * call_.k_ + t) << coef.transpose(), intercept.hi, intercept.lo;
-  } else if (call_.intercept_) {
-    out.intercept_low(row, t) = (intercept - fit.intercept[0]).hi;
-  }
-  const double spread = rounded.target_spread[0];
-  return {shortfall.fit,
-          shortfall.target,
-          fit.report.error,
-          fit.report.precision == "extended" ? 0.0 : fit.report.rss_error,
-          spread > 0 ? std::min(1.0, 4 * kUnitRoundoff * terms / spread) : 0.0,
-          false};
-}
-
 void SmallBatch::settle(const std::function<std::optional<Design>(Index, const Design&)>& rows_of) {
   for (Shortfall shortfall : std::span(shortfalls_).first(fell_short_)) {
+    const Index row = places[shortfall.fit];
+    const Index target = set_.targets[shortfall.target];
     // Far from 0 the raw powers of an input only seem dependent.
     if (!shortfall.dependent || call_.has_origins_) {
       if (const std::optional<Design> own = rows_of(shortfall.fit, set_.whole)) {
         call_.runtime_.poll();
-        shortfall = refit(own->with_targets({set_.targets[shortfall.target]}), shortfall);
+        const LevelPattern* pattern = common_ != nullptr ? common_ : pattern_of_[shortfall.fit];
+        shortfall = call_.refit(*own, row, target, pattern->absent);
       }
     }
-    const std::lock_guard lock(call_.mutex_);
-    ManyFits& out = call_.fits_;
-    if (std::isnan(out.rss(places[shortfall.fit], set_.targets[shortfall.target]))) {
-      ++out.n_dependent;
-      continue;
-    }
-    out.report.error = std::max(out.report.error, shortfall.error);
-    out.report.rss_error = std::max(out.report.rss_error, shortfall.derived_error);
-    out.report.derived_error = std::max(out.report.derived_error, shortfall.prediction_error);
+    call_.note(shortfall, row, target);
   }
-  mark_lacking_levels();
+  for (std::size_t i = 0; i < pattern_of_.size(); ++i)
+    call_.mark_lacking_levels(*pattern_of_[i], places[i], set_.targets);
 }
 
 }  // namespace gramfit::detail

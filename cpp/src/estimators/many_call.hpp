@@ -16,9 +16,9 @@ namespace gramfit::detail {
 /// Some targets that have the same rows, and so share the features' sums and their factor.
 struct TargetSet {
   Indices targets;
-  Design design;  // Dense, and of these targets.
-  Design whole;   // Of all the targets, on the rows of these.
-  SmallLayout layout;
+  Design design;       // Dense, and of these targets.
+  Design whole;        // Of all the targets, on the rows of these.
+  SmallLayout layout;  // Empty unless the fits are solved in lanes.
 };
 
 class ManyCall {
@@ -38,13 +38,27 @@ class ManyCall {
 
   /// Makes room for the results, which start as NaN if `blank`. Then calls work(targets, task) for
   /// each set of targets and each of the tasks, which together read so many rows. A fit with fewer
-  /// than `min_rows` is NaN, and by default that is the number of its parameters.
-  void run(Index fits, bool blank, std::optional<Index> min_rows, Index tasks, Index rows,
-           const std::function<void(const TargetSet&, Index)>& work);
+  /// than `min_rows` is NaN, and by default that is the number of its parameters. If
+  /// `alone`, the work calls fit_alone() and needs no lanes.
+  void run(Index fits, bool blank, bool alone, std::optional<Index> min_rows, Index tasks,
+           Index rows, const std::function<void(const TargetSet&, Index)>& work);
+
+  /// Whether the fits are so wide that a blocked factor of each beats the lanes.
+  [[nodiscard]] bool too_wide_for_lanes() const;
+  /// Those of one task, for fit_alone().
+  [[nodiscard]] LevelPatterns patterns() const {
+    return {sets_[0].whole.features(), intercept_, each_.lam > 0};
+  }
+  /// Writes this row of the results. The design is the set's whole one, on the rows of the fit.
+  void fit_alone(const TargetSet& set, const Design& design, Index row, LevelPatterns& patterns);
 
  private:
   friend class SmallBatch;
 
+  [[nodiscard]] double fewest_rows(const LevelPattern& pattern) const;
+  Shortfall refit(const Design& all_targets, Index row, Index t, const Indices& absent);
+  void note(const Shortfall& shortfall, Index row, Index target);
+  void mark_lacking_levels(const LevelPattern& pattern, Index row, const Indices& targets);
   void study_columns(const Design& design);
   void require_valid() const;
 
@@ -103,8 +117,6 @@ class SmallBatch {
   Index solve_lanes(const Lanes& systems, const LevelPattern& pattern, Shortfall* shortfalls);
   void find_patterns(Index fits);
   void solve_by_pattern(Index fits);
-  void mark_lacking_levels();
-  Shortfall refit(const Design& design, Shortfall shortfall);
 
   ManyCall& call_;
   const TargetSet& set_;

@@ -67,6 +67,18 @@ Index plan_segment(const Timeline& timeline, Index pivot, Index end, Index lengt
   return next;
 }
 
+// The rows at these positions. `decayed` keeps their weights.
+Design window_of(const Windows& windows, Index first, Index last, const Design& all,
+                 Matrix& decayed) {
+  const Rows rows = windows.groups.rows(first, last - first + 1);
+  if (!windows.halflife) return all.with_rows(rows);
+  if (decayed.size() == 0) decayed = Matrix(all.all().count, 1);
+  for (Index i = 0; i < rows.count; ++i)
+    decayed(rows[i]) = (all.weights() ? all.weights()->at(rows[i], 0).hi : 1.0) *
+                       std::exp2(static_cast<double>(i + 1 - rows.count) / *windows.halflife);
+  return all.with_weights(Source(view(decayed), "weights")).with_rows(rows);
+}
+
 class WindowFitter {
  public:
   WindowFitter(ManyCall& call, const TargetSet& set, const Windows& windows, bool extended,
@@ -166,23 +178,14 @@ class WindowFitter {
                          batch_.scratch(), batch_.sums);
     if (batch_.overflowed(chunk.count - 1)) tails_.require_valid();
     if (batch_.solve(chunk.count)) return false;
-    batch_.settle([&](Index i, const Design& all) {
-      return rows_of(chunk.head + starts_[i], chunk.first + i, all);
+    // A long window is not fitted on its own, since the time would then grow with it. But raw
+    // powers leave the lanes no answer at all.
+    batch_.settle([&](Index i, const Design& all) -> std::optional<Design> {
+      const Index first = chunk.head + starts_[i];
+      if (chunk.first + i - first >= blocking::kLongestRefit && !has_origins_) return std::nullopt;
+      return window_of(windows_, first, chunk.first + i, all, decayed_);
     });
     return true;
-  }
-
-  // A long window is not fitted on its own, since the time would then grow with it. But raw powers
-  // leave the lanes no answer at all.
-  std::optional<Design> rows_of(Index first, Index last, const Design& all) {
-    const Rows rows = windows_.groups.rows(first, last - first + 1);
-    if (rows.count > blocking::kLongestRefit && !has_origins_) return std::nullopt;
-    if (!windows_.halflife) return all.with_rows(rows);
-    if (decayed_.size() == 0) decayed_ = Matrix(all.all().count, 1);
-    for (Index i = 0; i < rows.count; ++i)
-      decayed_(rows[i]) = (all.weights() ? all.weights()->at(rows[i], 0).hi : 1.0) *
-                          tails_.decay(rows.count - 1 - i);
-    return all.with_weights(Source(view(decayed_), "weights")).with_rows(rows);
   }
 
   const SmallLayout& layout_;
@@ -201,6 +204,49 @@ class WindowFitter {
   Matrix decayed_;
 };
 
+void fit_windows_in_lanes(ManyCall& call, const TargetSet& set, const Windows& windows, Index pivot,
+                          Index end, Runtime& runtime) {
+  const Groups& groups = windows.groups;
+  WindowFitter quick(call, set, windows, call.precision() == Precision::extended, runtime);
+  std::optional<WindowFitter> precise;
+  Segment segment{0, 0, {}};
+  while (pivot < end) {
+    if (pivot >= segment.group_end) {
+      const Index g = groups.group_at(pivot);
+      segment.group_start = groups.starts[g];
+      segment.group_end = groups.starts[g + 1];
+    }
+    pivot = plan_segment(windows.timeline, pivot, std::min(segment.group_end, end),
+                         chunk_length(set.layout, windows.halflife), segment);
+    runtime.poll();
+    if (quick.fit(segment)) continue;
+    if (!precise) precise.emplace(call, set, windows, true, runtime);
+    precise->fit(segment);
+  }
+}
+
+Index window_start(const Windows& windows, Index position) {
+  const Groups& groups = windows.groups;
+  return windows.timeline.start(position, groups.starts[groups.group_at(position)]);
+}
+
+void fit_windows_alone(ManyCall& call, const TargetSet& set, const Windows& windows, Index first,
+                       Index end, Runtime& /*runtime*/) {
+  LevelPatterns patterns = call.patterns();
+  Matrix decayed;
+  for (Index at = first; at < end; ++at) {
+    call.fit_alone(set, window_of(windows, window_start(windows, at), at, set.whole, decayed),
+                   windows.groups.row(at), patterns);
+  }
+}
+
+bool are_all_short(const Windows& windows) {
+  for (Index at = 0; at < windows.groups.positions(); ++at) {
+    if (at - window_start(windows, at) >= blocking::kLongestRefit) return false;
+  }
+  return true;
+}
+
 // Each task sums its first window afresh, so it has as many windows as that has rows, if it can.
 Indices cut_into_tasks(const Windows& windows) {
   const Groups& groups = windows.groups;
@@ -209,7 +255,7 @@ Indices cut_into_tasks(const Windows& windows) {
   Indices cuts{0};
   while (cuts.back() < groups.positions()) {
     const Index at = cuts.back();
-    const Index reach = at + 1 - windows.timeline.start(at, groups.starts[groups.group_at(at)]);
+    const Index reach = at + 1 - window_start(windows, at);
     cuts.push_back(
         std::min(groups.positions(), at + std::clamp(reach, blocking::kRollingRows, longest)));
   }
@@ -311,24 +357,11 @@ RollingFits rolling(const Data& x, const Data& y, const Window& window, const Ea
   const Indices cuts = cut_into_tasks(windows);
   const std::optional<Index> fewest = window.min_rows ? window.min_rows : window.rows;
 
-  call.run(rows, groups.positions() < rows, fewest, std::ssize(cuts) - 1, rows,
+  const bool alone = call.too_wide_for_lanes() && are_all_short(windows);
+  call.run(rows, groups.positions() < rows, alone, fewest, std::ssize(cuts) - 1, rows,
            [&](const TargetSet& set, Index task) {
-             WindowFitter quick(call, set, windows, call.precision() == Precision::extended,
-                                runtime);
-             std::optional<WindowFitter> precise;
-             Segment segment{0, 0, {}};
-             for (Index pivot = cuts[task]; pivot < cuts[task + 1];) {
-               if (pivot >= segment.group_end) {
-                 const Index g = groups.group_at(pivot);
-                 segment.group_start = groups.starts[g];
-                 segment.group_end = groups.starts[g + 1];
-               }
-               pivot = plan_segment(timeline, pivot, std::min(segment.group_end, cuts[task + 1]),
-                                    chunk_length(set.layout, window.halflife), segment);
-               if (quick.fit(segment)) continue;
-               if (!precise) precise.emplace(call, set, windows, true, runtime);
-               precise->fit(segment);
-             }
+             (alone ? fit_windows_alone : fit_windows_in_lanes)(call, set, windows, cuts[task],
+                                                                cuts[task + 1], runtime);
            });
   if (window.halflife && each.standard_errors) {
     for (const TargetSet& set : call.sets()) count_decayed_rows(call, set, windows, fits, runtime);
