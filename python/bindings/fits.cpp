@@ -14,6 +14,16 @@ auto method(Result (Owner::*member)(Parameters...) const, Arguments... /*example
   };
 }
 
+// Binds a method that reads X, y and a dict of settings.
+template <class Result, class Owner>
+auto on_rows(Result (Owner::*member)(const Data&, const Data&, const Options&) const) {
+  return [member](const Owner& self, py::handle x, py::handle y, py::handle settings) {
+    return released([&, inputs = to_data(x), targets = to_data(y), options = to_options(settings)] {
+      return (self.*member)(inputs, targets, options);
+    });
+  };
+}
+
 template <class Owner>
 auto by_term(Matrix (*function)(const Owner&, Index, const Data&, const Data*, const Options&)) {
   return [function](const Owner& self, Index term, py::handle x, py::handle over, int threads) {
@@ -104,6 +114,9 @@ void bind_fit(py::module_& module) {
       .def_readonly("rss", &Fit::rss)
       .def_readonly("n_dropped", &Fit::n_dropped)
       .def_readonly("absorbed", &Fit::absorbed)
+      .def_readonly("n_rows", &Fit::n_rows)
+      .def("residuals", on_rows(&Fit::residuals))
+      .def("score", on_rows(&Fit::score))
       .def("first_rows",
            [](const Fit& self, Index f) { return from_value({self.absorbed.at(f).first_rows}); })
       .def_readonly("predictor", &Fit::predictor)
@@ -137,6 +150,15 @@ void bind_gaussian_fit(py::module_& module) {
       .def("standard_error", method(&GaussianFit::standard_error))
       .def("intercept_standard_error", method(&GaussianFit::intercept_standard_error))
       .def("intercept_cov", method(&GaussianFit::intercept_cov))
+      .def("pvalues", method(&GaussianFit::pvalues))
+      .def("intercept_pvalue", method(&GaussianFit::intercept_pvalue))
+      .def("conf_int", method(&GaussianFit::conf_int, 0.0))
+      .def("intercept_conf_int",
+           [](const GaussianFit& self, double level) {
+             return interruptible([&](const Options& options) {
+               return detail::intercept_conf_int(self, level, options);
+             });
+           })
       .def("effect_std", by_term(&detail::effect_std_about))
       .def("predict_interval", &predict_interval)
       .def("band_factor", &detail::band_factor)
@@ -161,15 +183,6 @@ void bind_least_squares_fit(py::module_& module) {
       .def_readonly("test", &TermTest::test);
 
   py::class_<LeastSquaresFit, GaussianFit>(module, "LeastSquaresFit")
-      .def("pvalues", method(&LeastSquaresFit::pvalues))
-      .def("intercept_pvalue", method(&LeastSquaresFit::intercept_pvalue))
-      .def("conf_int", method(&LeastSquaresFit::conf_int, 0.0))
-      .def("intercept_conf_int",
-           [](const LeastSquaresFit& self, double level) {
-             return interruptible([&](const Options& options) {
-               return detail::intercept_conf_int(self, level, options);
-             });
-           })
       .def_readonly("count", &LeastSquaresFit::count)
       .def_readonly("df_resid", &LeastSquaresFit::df_resid)
       .def_readonly("noise_var_ml", &LeastSquaresFit::noise_var_ml)
@@ -242,6 +255,9 @@ void bind_fits(py::module_& module) {
       .def("sample", &sample<Posterior>);
   py::class_<AdditiveFit, GaussianFit>(module, "AdditiveFit")
       .def("sample", &sample<AdditiveFit>)
+      .def("anova", method(&AdditiveFit::anova, Index()))
+      .def_readonly("r2", &AdditiveFit::r2)
+      .def_readonly("aic", &AdditiveFit::aic)
       .def_readonly("lams", &AdditiveFit::lams)
       .def_readonly("variances", &AdditiveFit::variances)
       .def_readonly("edf", &AdditiveFit::edf)

@@ -14,6 +14,7 @@
 #include <gramfit/basis.hpp>
 #include <gramfit/options.hpp>
 #include <gramfit/parts.hpp>
+#include <limits>
 #include <span>
 #include <string>
 #include <vector>
@@ -80,6 +81,8 @@ struct GRAMFIT_API Fit {
   Report report;
   Index n_dropped = 0;  ///< Rows that Missing::drop left out.
   std::vector<AbsorbedFactor> absorbed;
+  /// The rows of positive weight, but for those that are alone in a level of an absorbed factor.
+  double n_rows = std::numeric_limits<double>::quiet_NaN();
 
   // These two are not part of the interface.
   detail::Predictor predictor;
@@ -93,6 +96,12 @@ struct GRAMFIT_API Fit {
   /// It is NaN for levels that no chain of rows links.
   [[nodiscard]] Matrix predict_with_effects(const Data& x, const std::vector<Data>& factors,
                                             const Options& options = {}) const;
+
+  /// N × K: y less the predictions, with the effects of the option `inference.absorb`.
+  [[nodiscard]] Matrix residuals(const Data& x, const Data& y, const Options& options = {}) const;
+  /// R² on these rows, about their own mean. It also reads the option `weights`.
+  [[nodiscard]] std::vector<double> score(const Data& x, const Data& y,
+                                          const Options& options = {}) const;
 
   /// The basis, with all that it learnt from the data.
   [[nodiscard]] const Basis& basis() const { return predictor.layout.basis; }
@@ -158,6 +167,10 @@ struct GRAMFIT_API GaussianFit : Fit {
   [[nodiscard]] std::vector<double> intercept_standard_error(const Options& options = {}) const;
   [[nodiscard]] Matrix intercept_cov(
       const Options& options = {}) const;  ///< M × K: with each coefficient.
+  /// M × K, two-sided. These three use `df_bands`.
+  [[nodiscard]] Matrix pvalues(const Options& options = {}) const;
+  [[nodiscard]] std::vector<double> intercept_pvalue(const Options& options = {}) const;
+  [[nodiscard]] Interval conf_int(double level = 0.95, const Options& options = {}) const;
   /// N × K. It is infinite at a row that the data do not determine. Throws for a fit with absorbed
   /// effects, whose uncertainty is not kept.
   [[nodiscard]] Matrix predict_std(const Data& x, Band band = Band::observation,
@@ -224,10 +237,6 @@ struct GRAMFIT_API LeastSquaresFit : GaussianFit {
   /// gaps `inference.clusters`. Throws if those cannot be the fit's.
   [[nodiscard]] Diagnostics diagnostics(const Data& x, const Data& y,
                                         const Options& options = {}) const;
-  [[nodiscard]] Matrix pvalues(const Options& options = {}) const;  ///< M × K, two-sided.
-  [[nodiscard]] std::vector<double> intercept_pvalue(const Options& options = {}) const;
-  [[nodiscard]] Interval conf_int(double level = 0.95,
-                                  const Options& options = {}) const;  ///< M × K
 };
 
 namespace detail {
@@ -250,7 +259,7 @@ GRAMFIT_API Matrix positions_among(const Data& x, Index column, std::vector<Leve
 GRAMFIT_API double band_factor(const GaussianFit& fit, double level, Index target);
 
 /// 1 × K
-GRAMFIT_API Interval intercept_conf_int(const LeastSquaresFit& fit, double level,
+GRAMFIT_API Interval intercept_conf_int(const GaussianFit& fit, double level,
                                         const Options& options);
 
 }  // namespace detail
@@ -279,7 +288,14 @@ struct GRAMFIT_API AdditiveFit : GaussianFit {
   bool converged = true;  ///< The search for λ reached a maximum for every target.
   /// Terms whose variances the data cannot tell apart. See also Report::dependent.
   std::vector<Index> confounded;
+  std::vector<double> r2;
+  std::vector<double> aic;  ///< That of least squares, with `edf` for the number of parameters.
+  /// Not part of the interface. T × (3·K): see Shrunk in mixed/additive_fit.hpp.
+  Matrix term_shrinkage;
 
+  /// That a term can be left out, for one target. A smooth is tested as a whole, its line included,
+  /// and a random effect for a variance of 0. Those two tests are approximate.
+  [[nodiscard]] std::vector<TermTest> anova(Index target = 0, const Options& options = {}) const;
   [[nodiscard]] Draws sample(Index n, std::uint64_t seed, const Options& options = {}) const;
 };
 

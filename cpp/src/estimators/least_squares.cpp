@@ -1,7 +1,5 @@
 #include "estimators/least_squares.hpp"
 
-#include <numbers>
-
 #include "results/assemble.hpp"
 
 namespace gramfit::detail {
@@ -13,10 +11,8 @@ LeastSquaresFit least_squares_of(Solution& solution, const Factors* factors) {
   present(solution, fit);
   const FirstMoments& moments = solution.moments;
   const VecD& total = solution.total_norm;
-  const double alone = factors != nullptr ? static_cast<double>(factors->singletons) : 0.0;
-  const double log_weight =
-      moments.log_weight - (factors != nullptr ? factors->singleton_log_weight : 0.0);
-  const double n = moments.effective_count() - alone;
+  const Likelihood likelihood(moments, factors);
+  const double alone = likelihood.alone;
   const double parameters = static_cast<double>(fit.report.rank + (solution.intercept ? 1 : 0)) +
                             moments.absorbed - alone;
   fit.count = moments.count - alone;
@@ -29,11 +25,10 @@ LeastSquaresFit least_squares_of(Solution& solution, const Factors* factors) {
     fit.noise_var.push_back(noise * noise);
     fit.noise_var_ml.push_back(fit.rss[k] / fit.count);
     fit.r2.push_back(total[k] > 0 ? 1 - std::pow(solution.residual_norm[k] / total[k], 2) : kNaN);
-    const double log_likelihood = log_weight / moments.decay_ratio / 2 - n * std::log(residual) -
-                                  n / 2 * (std::log(2 * std::numbers::pi / n) + 1);
+    const double log_likelihood = likelihood.log_at(solution.residual_norm[k]);
     fit.log_likelihood.push_back(log_likelihood);
     fit.aic.push_back(2 * parameters - 2 * log_likelihood);
-    fit.bic.push_back(std::log(n) * parameters - 2 * log_likelihood);
+    fit.bic.push_back(std::log(likelihood.rows) * parameters - 2 * log_likelihood);
   }
   return fit;
 }

@@ -105,6 +105,7 @@ bool Model::add_effects(Fit& fit) {
 }
 
 void Model::finish(Fit& fit) {
+  if (factors_) fit.n_rows -= static_cast<double>(factors_->singletons);
   fit.n_dropped = frame_ ? frame_->dropped(runtime_) : moments_->dropped.value_or(0);
   fit.predictor.drops_missing =
       frame_ ? options_.missing == Missing::drop : moments_->dropped.has_value();

@@ -27,7 +27,9 @@ MatDd whitening_of(const GaussianFit& fit, Index target, Runtime& runtime) {
 
 MatD classical_root(const GaussianFit& fit, Runtime& runtime) {
   const CovarianceRoot covariance(fit, runtime);
-  if (!fit.covariance->bread) return covariance.root() * covariance.lengths().asDiagonal();
+  // A penalised fit keeps no bread.
+  if (!fit.covariance->bread || fit.covariance->bread->whitening.high.size() == 0)
+    return covariance.root() * covariance.lengths().asDiagonal();
   if (fit.covariance->bread->root.rows() != fit.coef.rows())
     refuse(
         "the fit's inner state does not suit its coefficients; use a fit as an estimator returned "

@@ -83,7 +83,7 @@ constexpr std::array kKinds{"LeastSquaresFit", "RidgeCVFit",  "RidgeFit",
 void members(Archive& a, Fit& fit) {
   a("coef", fit.coef)("intercept", fit.intercept)("rss", fit.rss)("n_dropped", fit.n_dropped);
   a("predictor", fit.predictor)("covariance", fit.covariance)("report", fit.report);
-  a("absorbed", fit.absorbed);
+  a("absorbed", fit.absorbed)("n_rows", fit.n_rows);
 }
 
 void members(Archive& a, RidgeFit& fit) {
@@ -138,6 +138,7 @@ void members(Archive& a, AdditiveFit& fit) {
   a("lams", fit.lams)("variances", fit.variances)("log_evidence", fit.log_evidence);
   a("count", fit.count)("edf", fit.edf)("term_edf", fit.term_edf);
   a("converged", fit.converged)("confounded", fit.confounded);
+  a("r2", fit.r2)("aic", fit.aic)("term_shrinkage", fit.term_shrinkage);
 }
 
 void members(Archive& a, ManyFits& fits) {

@@ -69,7 +69,7 @@ class AdditiveFitter {
           levels->squares.cast<double>().cwiseSqrt();
   }
 
-  AdditiveFit run(const Hierarchy& hierarchy, Shrinkage* shrinkage) {
+  AdditiveFit run(const Hierarchy& hierarchy, const Factors* factors, Shrinkage* shrinkage) {
     add_dependence();
     add_constraints(hierarchy);
     const RemlPoint typical = typical_point(model_, fixed(0), runtime_);
@@ -87,6 +87,8 @@ class AdditiveFitter {
     for (Index t = 0; t < k; ++t) {
       const MixedSolution solution(model_, t, choices[t].lams, runtime_);
       add_target(t, choices[t], solution);
+      add_statistics(t, Likelihood(sums_, factors));
+      add_shrinkage(t, choices[t].point);
       if (shrinkage != nullptr)
         shrinkage->of_target[t] =
             product(solution.penalised_root.transpose(), solution.penalised_root, runtime_);
@@ -119,6 +121,7 @@ class AdditiveFitter {
     factor_.root.resize(m, model_.size() * k);
     fit_.lams = fit_.variances = Matrix(model_.penalties(), k);
     fit_.term_edf = Matrix(std::ssize(parts_), k);
+    fit_.term_shrinkage = Matrix(std::ssize(parts_), kShrunkColumns * k);
     factor_.rest.deviation = Matrix(model_.size(), k);
     if (plan_.levels.count > 0) factor_.rest.levels = {Matrix(m, k)};
     if (std::ranges::any_of(plan_.features.terms(), &BoundTerm::allows_unseen))
@@ -184,6 +187,27 @@ class AdditiveFitter {
     fit_.df_bands.push_back(posterior_df(sums_.effective_count() - fit_.edf.back(), rows));
     add_unseen_prior(t, deviation);
     add_errors(t, solution, moments, choice.perfect);
+  }
+
+  void add_statistics(Index t, const Likelihood& likelihood) {
+    const Index column = sums_.m() + t;
+    const bool centred = plan_.intercept || plan_.features.constant_combinations().cols() > 0;
+    const double total = problem_.absorbed.spread.size() > 0 ? problem_.absorbed.spread[column]
+                         : centred ? sums_.target_spread[t]
+                                   : sums_.norm(column) * sums_.unit[column];
+    const double residual = solution_.residual_norm[t];
+    fit_.r2.push_back(total > 0 ? 1 - std::pow(residual / total, 2) : kNaN);
+    fit_.aic.push_back(2 * (fit_.edf[t] - likelihood.alone - likelihood.log_at(residual)));
+  }
+
+  void add_shrinkage(Index t, const RemlPoint& point) {
+    for (Index p = 0; p < std::ssize(parts_) && point.edf.size() > 0; ++p) {
+      const auto [first, count] = parts_[p].penalties;
+      double* own = &fit_.term_shrinkage(p, kShrunkColumns * t);
+      own[kSumOfShares] = point.edf.segment(first, count).sum();
+      own[kSumOfSquares] = point.information.block(first, first, count, count).sum();
+      own[kPenaltyInNoises] = (point.gradient + point.edf).segment(first, count).sum();
+    }
   }
 
   // A free direction that several terms have in common is taken off each by its part in it.
@@ -384,7 +408,7 @@ AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage) {
                               plan.intercept ? sums.mean : VecDd::Zero(sums.mean.size()), runtime);
         }
         fit = AdditiveFitter(plan, problem, std::move(sums), levels ? &*levels : nullptr, runtime)
-                  .run(hierarchy, shrinkage);
+                  .run(hierarchy, sample.factors(), shrinkage);
         const Report& report = fit.report;
         return report.accurate() && report.dependent.empty() && fit.converged &&
                std::max(report.rss_error, report.derived_error) <= kRssTolerance;

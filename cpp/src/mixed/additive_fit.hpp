@@ -5,6 +5,15 @@
 
 namespace gramfit::detail {
 
+/// The columns of AdditiveFit::term_shrinkage for one target. Along each penalised direction of a
+/// term, the fit keeps a share f of what least squares would give.
+enum Shrunk : std::uint8_t {
+  kSumOfShares,      // Σ f
+  kSumOfSquares,     // Σ f²
+  kPenaltyInNoises,  // wᵀSw/σ²
+  kShrunkColumns,
+};
+
 /// What robust errors need of a penalised fit.
 struct Shrinkage {
   std::vector<MatD> of_target;  // rootᵀ·S·root

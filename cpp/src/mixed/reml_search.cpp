@@ -88,10 +88,10 @@ class RemlSearch {
   /// Sets `trusted` unless more digits might give another answer.
   RemlChoice run(bool& trusted) {
     const VecD off = VecD::Constant(fixed_.size(), kLeastTheta);
-    const RemlPoint bare = criterion_(lams_of(off, true), false);
+    const RemlPoint bare = criterion_(lams_of(off, true), open_.empty());
     trusted = !bare.perfect && bare.value < kInfinity;
     if (open_.empty() || bare.perfect || model_.residual_df <= 0)
-      return {lams_of(off, true), true, bare.perfect};
+      return {lams_of(off, true), true, bare.perfect, bare};
 
     const VecD start = model_.typical_ratio.unaryExpr(&theta_of);
     const Peak typical{start, typical_ != nullptr ? *typical_ : criterion_(lams_of(start), true)};
@@ -110,7 +110,7 @@ class RemlSearch {
     const auto at_floor = [&](Index j) { return best_.theta[j] >= most_theta_[j]; };
     trusted = best_.converged && best_.point.relative_error < kTrustedError &&
               std::ranges::none_of(open_, at_floor);
-    return {lams_of(best_.theta, true), best_.converged, false};
+    return {lams_of(best_.theta, true), best_.converged, false, best_.point};
   }
 
  private:

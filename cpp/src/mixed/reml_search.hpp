@@ -9,6 +9,7 @@ struct RemlChoice {
   VecD lams;
   bool converged = true;
   bool perfect = false;  // The unpenalised columns leave no residual.
+  RemlPoint point;       // With its derivatives, unless there is nothing to estimate.
 };
 
 /// The first target's criterion where the search starts. `fixed` has each λ in its unit, or NaN for

@@ -1,5 +1,7 @@
 #include "results/assemble.hpp"
 
+#include <numbers>
+
 #include "algebra/multiply.hpp"
 #include "runtime/refuse.hpp"
 
@@ -111,6 +113,17 @@ void set_covariance(const Solution& solution, CovarianceFactor& factor, Fit& fit
 
 }  // namespace
 
+Likelihood::Likelihood(const FirstMoments& moments, const Factors* factors)
+    : alone(factors != nullptr ? static_cast<double>(factors->singletons) : 0.0),
+      rows(moments.effective_count() - alone),
+      log_weight_(moments.log_weight - (factors != nullptr ? factors->singleton_log_weight : 0.0)),
+      decay_ratio_(moments.decay_ratio) {}
+
+double Likelihood::log_at(double residual_norm) const {
+  return log_weight_ / decay_ratio_ / 2 - rows * std::log(residual_norm / std::sqrt(decay_ratio_)) -
+         rows / 2 * (std::log(2 * std::numbers::pi / rows) + 1);
+}
+
 void present(Solution& solution, Fit& fit) {
   if (solution.in_double && !solution.needs_low_parts) {
     take_coefficients(solution, fit);
@@ -122,6 +135,7 @@ void present(Solution& solution, Fit& fit) {
     refuse("the residual sum of squares overflows; rescale y and the weights to below 1e150");
   if (solution.covariance) set_covariance(solution, *solution.covariance, fit);
   fit.report = solution.report;
+  fit.n_rows = solution.moments.count;
   fit.predictor.layout = std::move(solution.layout);
   fit.predictor.has_intercept = solution.intercept;
 }

@@ -78,6 +78,7 @@ def _fit(kind: str, known: Fields, fields: Fields, labels: Fields) -> Any:
         "absorbed": [{"levels": a, "effects": b} for a, b in fields.get("effects", [])],
         "errors": _ERRORS[fields.get("errors", 0)],
         "lags": known.get("lags", 0),
+        "n_rows": fields["count"] if isinstance(fields.get("count"), float) else float("nan"),
     }
     if kind == "LeastSquaresFit":
         clusters = fields.get("cluster_counts")
