@@ -101,7 +101,8 @@ void LassoFolds::take_rows() {
   for (Index f = 0; f < count; ++f)
     grams_.emplace_back(add_equations(&training_[f]), true, std::move(norms[f]));
   grams_.emplace_back(add_equations(&design_), true, whole);
-  if (screens) screen_.emplace(design_, whole.moments, std::move(train), std::move(test));
+  if (screens)
+    screen_.emplace(design_, whole.moments, problem_.intercept, std::move(train), std::move(test));
 }
 
 int LassoFolds::threads() {

@@ -20,10 +20,12 @@ bool LassoScreen::suits(const Problem& problem) {
          penalty.upper.minCoeff() >= 0 && problem.precision != Precision::extended;
 }
 
-LassoScreen::LassoScreen(const Design& rows, const FirstMoments& whole, MatD train, MatD test)
+// Only an intercept makes the residuals sum to 0, so that a shift leaves the slopes as they are.
+LassoScreen::LassoScreen(const Design& rows, const FirstMoments& whole, bool intercept, MatD train,
+                         MatD test)
     : rows_(rows),
       unit_(whole.unit),
-      standard_(standardisation_of(rows, whole.mean, whole.unit)),
+      standard_(standardisation_of(rows, whole.mean * Dd(intercept ? 1.0 : 0.0), whole.unit)),
       train_(std::move(train)),
       test_(std::move(test)) {}
 

@@ -27,7 +27,7 @@ class LassoScreen {
   static bool suits(const Problem& problem);
 
   /// The rows must outlive this object. `train` and `test` are N × sets: how often each has a row.
-  LassoScreen(const Design& rows, const FirstMoments& whole, MatD train, MatD test);
+  LassoScreen(const Design& rows, const FirstMoments& whole, bool intercept, MatD train, MatD test);
 
   void check(std::span<Trial> trials, const std::deque<GramColumns>& grams, Index target,
              Runtime& runtime) const;
