@@ -175,10 +175,10 @@ MixedSolution::MixedSolution(const MixedModel& model, Index target, const VecD& 
   const ScaledEquations<Dd> equations = all.at(lams, runtime);
   const MatDd a = equations.matrix();
   const InverseRoot<double> quick = inverse_root(MatD(a.cast<double>()), runtime);
+  const bool in_double = 4 * kUnitRoundoff * quick.trace < kInverseTolerance;
   const InverseRoot<Dd> inverse =
-      4 * kUnitRoundoff * quick.trace < kInverseTolerance
-          ? InverseRoot<Dd>{quick.root.cast<Dd>(), quick.log_det, quick.trace}
-          : inverse_root(a, runtime);
+      in_double ? InverseRoot<Dd>{quick.root.cast<Dd>(), quick.log_det, quick.trace}
+                : inverse_root(a, runtime);
   const VecDd rhs = equations.data.col(size).head(size);
   VecDd x = VecDd::Zero(size);
   VecDd residual = rhs;
@@ -209,7 +209,12 @@ MixedSolution::MixedSolution(const MixedModel& model, Index target, const VecD& 
     MatDd less = MatDd::Zero(size + 1, size + 1);
     less.topRows(size) = -moments;
     less(size, 0) = 1.0;
-    level_moments = all.cross().times(less, runtime);
+    // A root that was found in double has no more digits to keep.
+    level_moments = model.large() && in_double ? MatDd(LevelCross<double>(model.cross, size, target)
+                                                           .times(less.cast<double>(), runtime)
+                                                           .cast<Dd>())
+                                               : all.cross().times(less, runtime);
+    level_moments.col(0) = all.cross().times(less.col(0), runtime);
   } else {
     level_moments.resize(0, size + 1);
   }
