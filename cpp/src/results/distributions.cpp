@@ -8,16 +8,18 @@
 namespace gramfit::detail {
 namespace {
 
-// log Γ(a + ½) − log Γ(a), by its series in 1/a after stepping up to where that converges.
-double log_gamma_ratio(double a) {
+// log Γ(a + b) − log Γ(a), by Stirling's series. The two logarithms themselves would cancel.
+double log_gamma_gain(double a, double b) {
   double steps = 0;
-  while (a < 40) {
-    steps += std::log(a / (a + 0.5));
+  while (std::min(a, a + b) < 40) {
+    steps -= std::log1p(b / a);
     a += 1;
   }
-  const double r = 1 / (a * a);
-  return steps + std::log(a) / 2 -
-         (1.0 / 8 - r * (1.0 / 192 - r * (1.0 / 640 - r * 17 / 14336))) / a;
+  const auto rest = [](double x) {
+    const double r = 1 / (x * x);
+    return (1.0 / 12 - r * (1.0 / 360 - r * (1.0 / 1260 - r / 1680))) / x;
+  };
+  return steps + (a - 0.5) * std::log1p(b / a) + b * (std::log(a + b) - 1) + rest(a + b) - rest(a);
 }
 
 // The continued fraction of the incomplete beta function (DLMF 8.17.22), from the bottom up.
@@ -33,6 +35,22 @@ double beta_fraction(double a, double b, double x) {
 
 }  // namespace
 
+double log_gamma(double x) { return log_gamma_gain(2, x) - std::log(x) - std::log1p(x); }
+
+// The series and the continued fraction of the incomplete gamma function (DLMF 8.7.1 and 8.9.2).
+double chi_square_tail(double statistic, double df) {
+  if (std::isnan(statistic) || !(df > 0)) return kNaN;
+  if (statistic == kInfinity) return 0;
+  const double a = df / 2;
+  const double x = std::max(0.0, statistic / 2);
+  const double front = std::exp(a * std::log(x) - x - log_gamma(a));
+  const bool series = x < a + 1;
+  double tail = series ? 1 : x;
+  for (int i = 100 + static_cast<int>(10 * std::sqrt(a)); i > 0; --i)
+    tail = series ? 1 + tail * x / (a + i) : x + (i - a) / (1 + i / tail);
+  return series ? 1 - front * tail / a : front / tail;
+}
+
 double two_sided(double t, double df) {
   if (std::isnan(t) || !(df > 0)) return kNaN;
   if (std::isinf(t * t)) return 0;
@@ -41,8 +59,8 @@ double two_sided(double t, double df) {
   }
   const double a = df / 2;
   const double y = t * t / (df + t * t);
-  const double front =
-      std::exp(log_gamma_ratio(a) - a * std::log1p(t * t / df)) * std::sqrt(y / std::numbers::pi);
+  const double front = std::exp(log_gamma_gain(a, 0.5) - a * std::log1p(t * t / df)) *
+                       std::sqrt(y / std::numbers::pi);
   if (y > 1.5 / (a + 2.5)) return front * beta_fraction(a, 0.5, df / (df + t * t));
   return 1 - front * beta_fraction(0.5, a, y);
 }
@@ -63,16 +81,12 @@ double critical_value(double level, double df) {
 double f_tail(double f, double df_tested, double df_resid) {
   if (std::isnan(f) || !(df_resid > 0)) return kNaN;
   if (f == kInfinity) return 0;
+  if (df_resid == kInfinity) return chi_square_tail(f * df_tested, df_tested);
   const double a = df_resid / 2;
   const double b = df_tested / 2;
   const double odds = f * df_tested / df_resid;
-  // The gamma functions are built up in halves, since their own logarithms would cancel.
-  double log_front =
-      -a * std::log1p(odds) - b * std::log1p(1 / odds) - std::log(std::numbers::pi) / 2;
-  for (Index half = 0; static_cast<double>(half) < df_tested; ++half) {
-    const double step = static_cast<double>(half) / 2;
-    log_front += log_gamma_ratio(a + step) - (half > 0 ? log_gamma_ratio(step) : 0.0);
-  }
+  const double log_front =
+      log_gamma_gain(a, b) - log_gamma(b) - a * std::log1p(odds) - b * std::log1p(1 / odds);
   const double y = odds / (1 + odds);
   if (y > (b + 1) / (a + b + 2)) return std::exp(log_front) * beta_fraction(a, b, 1 / (1 + odds));
   return 1 - std::exp(log_front) * beta_fraction(b, a, y);
