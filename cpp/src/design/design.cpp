@@ -394,6 +394,18 @@ void Design::require_valid(Rows rows, const Block& unweighted, const VecD& weigh
   }
 }
 
+double count_present(const Design& design) {
+  const Rows all = design.all();
+  Index count = all.count;
+  VecD weights(blocking::kRows);
+  for (Index first = 0; first < all.count && design.weights(); first += blocking::kRows) {
+    const Rows rows = all.slice(first, blocking::kRows);
+    design.weights()->load(rows, 0, nullptr, {weights.data(), nullptr, 0, rows.count, 1});
+    count -= (weights.head(rows.count).array() == 0).count();
+  }
+  return static_cast<double>(count);
+}
+
 Indices sample_rows(Rows rows, Index count) {
   count = std::min(count, rows.count);
   Indices sample(count);

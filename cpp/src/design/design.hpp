@@ -204,6 +204,9 @@ inline bool is_finite_row(const Design& design, const Block& block, Index i) {
 void require_same_rows(const Source& x, const std::optional<Source>& y,
                        const std::optional<Source>& weights);
 
+/// The rows of positive weight.
+double count_present(const Design& design);
+
 /// `count` rows spread over `rows`, at uneven steps so as not to fall in with a period of the data.
 Indices sample_rows(Rows rows, Index count);
 

@@ -60,10 +60,7 @@ bool ManyCall::too_wide_for_lanes() const {
 void ManyCall::fit_alone(const TargetSet& set, const Design& design, Index row,
                          LevelPatterns& patterns) {
   runtime_.poll();
-  const Rows rows = design.all();
-  double count = 0;
-  for (Index i = 0; i < rows.count; ++i)
-    count += !design.weights() || design.weights()->at(rows[i], 0).hi != 0 ? 1 : 0;
+  const double count = count_present(design);
   for (const Index t : set.targets) fits_.count(row, t) = count;
   if (count == 0) return;
   Runtime runtime(1);

@@ -219,6 +219,7 @@ Solution SparseRidge::solve(std::span<const double> lams, const MatDd& start,
   }
   solution.set_coef(coef);
   solution.moments.mean = mean_;
+  solution.moments.count = count_present(design_);
   report.rank = design_.m();
   report.precision = "extended";
   return solution;

@@ -253,6 +253,7 @@ class DualRidge {
     solution.residual_norm = lam_ * lengths;  // The residuals are λ·α.
     solution.mean_response = y_.mean;
     solution.moments.mean = x_.mean;
+    solution.moments.count = (root_.array() > 0).count();
     bool predicts_well = totals.squares.allFinite();
     for (Index t = 0; t < k; ++t) {
       if (y_.norm[t] == 0 && targets_.row(t).isZero(0)) continue;
