@@ -12,9 +12,12 @@ namespace {
 
 class CategoricalTerm : public Term {
  public:
-  /// `covers` says that every row fitted has one of the levels.
-  CategoricalTerm(std::shared_ptr<const Levels> levels, bool drop_first, Unseen unseen, bool covers)
+  /// `covers` says that every row fitted has one of the levels. A `reference` comes first among
+  /// those that are learnt.
+  CategoricalTerm(std::shared_ptr<const Levels> levels, bool drop_first, Unseen unseen, bool covers,
+                  std::optional<Level> reference = {})
       : levels_(std::move(levels)),
+        reference_(std::move(reference)),
         skipped_(drop_first ? 1 : 0),
         unseen_(unseen),
         covers_(covers) {}
@@ -35,7 +38,7 @@ class CategoricalTerm : public Term {
     const bool covers = !levels_ || unseen_ == Unseen::raise ||
                         (skipped_ == 0 && std::ranges::all_of(statistics.levels(inputs[0]), known));
     return std::make_shared<CategoricalTerm>(
-        levels_ ? levels_ : std::make_shared<const Levels>(statistics.levels(inputs[0])),
+        levels_ ? levels_ : std::make_shared<const Levels>(learnt_levels(statistics, inputs[0])),
         skipped_ > 0 && (levels_ || !statistics.keeps_first), unseen_, covers);
   }
 
@@ -87,13 +90,29 @@ class CategoricalTerm : public Term {
 
  private:
   [[nodiscard]] Record given() const {
-    return {{"levels", levels_ ? to_value(levels_->list()) : Value()},
-            {"drop_first", {skipped_ > 0}},
-            {"unseen", {std::string(unseen_ == Unseen::zero ? "zero" : "raise")}}};
+    Record all{{"levels", levels_ ? to_value(levels_->list()) : Value()},
+               {"drop_first", {skipped_ > 0}},
+               {"unseen", {std::string(unseen_ == Unseen::zero ? "zero" : "raise")}}};
+    if (reference_) all.push_back({"reference", to_value(*reference_)});
+    return all;
+  }
+  [[nodiscard]] std::vector<Level> learnt_levels(ColumnStatistics& statistics, Index column) const {
+    std::vector<Level> all = statistics.levels(column);
+    if (!reference_ || all.empty()) return all;
+    if (const Index place = Levels(all).find(*reference_); place >= 0) {
+      std::rotate(all.begin(), all.begin() + place, all.begin() + place + 1);
+    } else if (!statistics.keeps_first) {  // Otherwise a later chunk may have it.
+      Names choices;
+      for (const Level& level : all) choices.push_back(level_text(level));
+      refuse("ref is '", level_text(*reference_), "', which no row fitted has; choose from ",
+             listing(choices));
+    }
+    return all;
   }
   [[nodiscard]] Index count() const { return std::max<Index>(0, levels_->size() - skipped_); }
 
   std::shared_ptr<const Levels> levels_;  // Null until they are learnt.
+  std::optional<Level> reference_;
   Index skipped_;
   Unseen unseen_;
   bool covers_;
@@ -104,6 +123,11 @@ class CategoricalTerm : public Term {
 Basis covering_categorical(std::vector<Level> levels, bool drop_first, Unseen unseen) {
   return basis_of(std::make_shared<CategoricalTerm>(
       std::make_shared<const Levels>(std::move(levels)), drop_first, unseen, true));
+}
+
+Basis categorical_from(Level reference, bool drop_first) {
+  return basis_of(std::make_shared<CategoricalTerm>(nullptr, drop_first, Unseen::raise, true,
+                                                    std::move(reference)));
 }
 
 }  // namespace detail

@@ -17,6 +17,7 @@ Value describe_term(const PlacedTerm& placed) {
     for (const Basis& factor : placed.factors) parts.push_back(describe(factor));
     Record fields{{"parts", {parts}}};
     if (!placed.cells.empty()) fields.push_back({"cells", {placed.cells}});
+    if (placed.reversed) fields.push_back({"reversed", {true}});
     return record_of(parts.size() == 1 ? "shrunk" : "product", std::move(fields));
   }
   Value result = record_of(placed.term->kind(), placed.term->arguments());
@@ -106,6 +107,8 @@ Basis categorical_of(const Archive& given) {
   if (unseen != "raise" && unseen != "zero")
     refuse("unseen is '", unseen, "'; choose 'raise' or 'zero'");
   if (levels && levels->empty()) refuse("levels is []; give at least one, and no None");
+  if (given.find("reference") != nullptr)
+    return categorical_from(given.get<Level>("reference"), given.get<bool>("drop_first"));
   const auto make = given.find("covers") != nullptr ? covering_categorical : Basis::categorical;
   return make(levels.value_or(std::vector<Level>()), given.get<bool>("drop_first"),
               unseen == "zero" ? Unseen::zero : Unseen::raise);
@@ -121,7 +124,8 @@ Basis joined_of(const std::string& kind, const Archive& given) {
     return Basis(std::vector{std::make_shared<const PlacedTerm>(
         PlacedTerm{.term = nullptr,
                    .factors = {basis, basis_of(parts[1])},
-                   .cells = given.get<std::optional<Indices>>("cells").value_or(Indices())})});
+                   .cells = given.get<std::optional<Indices>>("cells").value_or(Indices()),
+                   .reversed = given.get<std::optional<bool>>("reversed").value_or(false)})});
   }
   for (std::size_t i = 1; i < parts.size(); ++i) basis += basis_of(parts[i]);
   return basis;

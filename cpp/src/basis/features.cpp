@@ -115,7 +115,7 @@ void Features::append(const Basis& basis, const WidthOf& width_of) {
       require_memory(kScratchPerFeature * total, "a basis of ",
                      total < 1e18 ? text(std::llround(total)) : text(total), " terms");
     }
-    if (!term) term = product_term(std::move(factors[0]), std::move(factors[1]), placed->cells);
+    if (!term) term = product_term(std::move(factors[0]), std::move(factors[1]), *placed);
     if (!term->reads_inputs()) inputs.clear();
     terms_.push_back({term,
                       std::move(inputs),

@@ -64,7 +64,8 @@ class FactorValues {
 
 class ProductTerm : public Term {
  public:
-  ProductTerm(Features left, Features right) : left_(std::move(left)), right_(std::move(right)) {
+  ProductTerm(Features left, Features right, bool reversed)
+      : left_(std::move(left)), right_(std::move(right)), reversed_(reversed) {
     for (const Features* factor : {&left_, &right_}) {
       for (const BoundTerm& bound : factor->terms()) {
         for (Index i = 0; i < std::ssize(bound.inputs); ++i)
@@ -94,14 +95,14 @@ class ProductTerm : public Term {
         sum += join(sum.empty() ? "" : " + ", part.label(all));
       return parts.size() > 1 || parts[0].terms.size() > 1 ? join("(", sum, ")") : sum;
     };
-    return join(label_of(left_), ":", label_of(right_));
+    return joined(label_of(left_), label_of(right_));
   }
 
   void name(const Names& inputs, Index /*width*/, Names& names) const override {
     const Names all = by_column(inputs);
     const Names inner = right_.names(all);
     for (const std::string& a : left_.names(all)) {
-      for (const std::string& b : inner) names.push_back(join(a, ":", b));
+      for (const std::string& b : inner) names.push_back(joined(a, b));
     }
   }
 
@@ -217,6 +218,10 @@ class ProductTerm : public Term {
  protected:
   [[nodiscard]] Index column(Index i, Index j) const { return i * right_.count() + j; }
 
+  [[nodiscard]] std::string joined(const std::string& outer, const std::string& inner) const {
+    return reversed_ ? join(inner, ":", outer) : join(outer, ":", inner);
+  }
+
   [[nodiscard]] TermInputs right_inputs(const TermInputs& x) const {
     return inputs_from(left_.input_count(), right_.input_count(), x);
   }
@@ -262,6 +267,7 @@ class ProductTerm : public Term {
   Features right_;
 
  private:
+  bool reversed_;
   std::vector<Coding> codings_;
   bool indicator_ = true;
   bool omits_ = false;
@@ -273,8 +279,8 @@ class ProductTerm : public Term {
 // other cell is one of an unseen level.
 class CellsTerm : public ProductTerm {
  public:
-  CellsTerm(Features left, Features right, Indices kept)
-      : ProductTerm(std::move(left), std::move(right)), kept_(std::move(kept)) {
+  CellsTerm(Features left, Features right, const PlacedTerm& placed)
+      : ProductTerm(std::move(left), std::move(right), placed.reversed), kept_(placed.cells) {
     const auto unordered = std::ranges::adjacent_find(kept_, std::greater_equal());
     if (!is_category(left_) || !is_category(right_) || kept_.empty() || kept_[0] < 0 ||
         unordered != kept_.end() || kept_.back() / right_.count() >= left_.count())
@@ -288,7 +294,7 @@ class CellsTerm : public ProductTerm {
     const Names outer = left_.names(by_column(inputs));
     const Names inner = right_.names(by_column(inputs));
     for (const Index cell : kept_)
-      names.push_back(join(outer[cell / right_.count()], ":", inner[cell % right_.count()]));
+      names.push_back(joined(outer[cell / right_.count()], inner[cell % right_.count()]));
   }
   [[nodiscard]] std::vector<Symbol> symbols(const Indices& /*inputs*/,
                                             Index /*width*/) const override {
@@ -340,9 +346,10 @@ bool is_category(const Features& factor) {
          factor.terms()[0].stencil.size() == 1;
 }
 
-std::shared_ptr<const Term> product_term(Features left, Features right, const Indices& cells) {
-  if (cells.empty()) return std::make_shared<ProductTerm>(std::move(left), std::move(right));
-  return std::make_shared<CellsTerm>(std::move(left), std::move(right), cells);
+std::shared_ptr<const Term> product_term(Features left, Features right, const PlacedTerm& placed) {
+  if (placed.cells.empty())
+    return std::make_shared<ProductTerm>(std::move(left), std::move(right), placed.reversed);
+  return std::make_shared<CellsTerm>(std::move(left), std::move(right), placed);
 }
 
 }  // namespace gramfit::detail

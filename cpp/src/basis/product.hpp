@@ -6,8 +6,8 @@
 namespace gramfit::detail {
 
 /// Its inputs are those of the left factor's terms, and then those of the right one's.
-/// Where both factors are categories, `cells` may list the only columns that it is to have.
-std::shared_ptr<const Term> product_term(Features left, Features right, const Indices& cells);
+/// The factors are those of `placed`, bound to the data.
+std::shared_ptr<const Term> product_term(Features left, Features right, const PlacedTerm& placed);
 
 /// Whether these are one set of indicators, of which each row has at most one.
 bool is_category(const Features& factor);

@@ -72,7 +72,7 @@ Basis replace_terms(const Basis& basis,
                     const std::function<std::vector<PlacedTerm>(const PlacedTerm&)>& replace) {
   std::vector<std::shared_ptr<const PlacedTerm>> terms;
   for (const auto& placed : basis.terms()) {
-    PlacedTerm product{.term = nullptr, .cells = placed->cells};
+    PlacedTerm product{.term = nullptr, .cells = placed->cells, .reversed = placed->reversed};
     for (const Basis& factor : placed->factors)
       product.factors.push_back(replace_terms(factor, replace));
     for (PlacedTerm& each : placed->factors.empty() ? replace(*placed) : std::vector{product})

@@ -181,6 +181,7 @@ struct PlacedTerm {
   std::optional<Indices> columns{};     // What place() made of those. Unset means all.
   std::vector<Basis> factors{};
   Indices cells{};  // The only columns that a product of categories has, in order. Empty for all.
+  bool reversed = false;  // Names give a product's right factor first, so its first runs fastest.
   // NOLINTEND(readability-redundant-member-init)
 
   /// The columns that it reads from an X of this many. Throws if they do not suit it.
@@ -212,6 +213,8 @@ Basis ranged_smooth(Index k, int degree, int order, const std::array<double, 3>&
                     const std::vector<double>& knots);
 /// A category of which every row fitted had one of the levels.
 Basis covering_categorical(std::vector<Level> levels, bool drop_first, Unseen unseen);
+/// A category that learns its levels, and puts this one first.
+Basis categorical_from(Level reference, bool drop_first);
 Basis basis_of(std::shared_ptr<const Term> term);
 
 /// Memory for a band of `count` values in each of `rows` rows.
