@@ -22,6 +22,7 @@ from ._basis.terms import (
 )
 from ._config import get_cmake_dir, get_include, get_library, show_config
 from ._core import version as __version__
+from ._estimators.formula import fit
 from ._estimators.lasso import lasso, lasso_cv
 from ._estimators.linear import (
     additive,
@@ -38,8 +39,8 @@ from ._io import earlier as _earlier
 from ._moons import decision_line, halfmoon
 from ._results.effects import AdditiveTerm, Term, UncertainTerm
 from ._results.fits import Fit, Report
-from ._results.gaussian import AdditiveFit, Posterior
-from ._results.least_squares import Diagnostics, FTest, LeastSquaresFit
+from ._results.gaussian import AdditiveFit, FTest, Posterior
+from ._results.least_squares import Diagnostics, LeastSquaresFit
 from ._results.many import GroupedFits, ManyFits, RollingFits
 from ._results.penalised import LassoCVFit, LassoFit, RidgeCVFit, RidgeFit
 from ._streaming.moments import Moments
@@ -86,6 +87,7 @@ __all__ = [
     "bayes",
     "decision_line",
     "difference_penalty",
+    "fit",
     "get_cmake_dir",
     "get_include",
     "get_library",

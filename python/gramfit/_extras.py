@@ -9,7 +9,8 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
+        user = "a formula" if extra == "formula" else f"gramfit.{extra}"
         raise ImportError(
-            f"gramfit.{extra} needs a package that is missing ({error}); install it with "
+            f"{user} needs a package that is missing ({error}); install it with "
             f"pip install 'gramfit[{extra}]', or pip install '.[{extra}]' in a checkout"
         ) from error

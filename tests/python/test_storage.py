@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -243,7 +244,9 @@ def test_each_kind_of_fit_of_each_format_equals_the_same_fit_made_now(version, r
             fit.basis,
             fit.feature_names,
         )
-        assert old.summary() == fit.summary()
+        # Format 2 lacks the rows of some fits, and R² and AIC of additive ones.
+        newer = r" on \d+ rows|R\^2 \S+, AIC \S+" if version == 2 else "^$"
+        assert re.sub(newer, "", old.summary()) == re.sub(newer, "", fit.summary())
         assert_allclose(old.predict(rows), fit.predict(rows), rtol=1e-7)
         if hasattr(fit, "predict_std") and name not in ("absorbed", "bounded"):
             assert_allclose(old.predict_std(rows), fit.predict_std(rows), rtol=1e-7)

@@ -12,7 +12,7 @@ from .._input import options as _options
 from .._input.arrays import Array, as_whole
 from .._input.call import read_call
 from .._input.labels import Labelled, matched
-from .._input.named import as_table, is_name, separate
+from .._input.named import as_table, is_formula, is_name, separate
 from .._input.options import Missing, Options, Progress, Settings
 from .._results.fits import Fit
 from .._results.gaussian import AdditiveFit, Posterior
@@ -64,9 +64,10 @@ def least_squares(X: Any, y: Any, **options: Unpack[Options]) -> LeastSquaresFit
     ----------
     X : array, data frame, dict of columns or sparse matrix, shape (N, D) or (N,)
         The inputs: N rows of D columns. They are read in place, in any real type and layout.
-    y : array, series or data frame, shape (N,) or (N, K); or names of columns of X
+    y : array, series or data frame, shape (N,) or (N, K); or names of columns of X; or a formula
         The targets. A 2-D ``y``, or a list of names, adds a last axis of K targets to every result.
-        A column that is named here is never a feature.
+        A column that is named here is never a feature. A formula, as `fit` takes it, also
+        gives the basis.
     basis : Basis, optional
         Turns the D columns into the M features that get a coefficient. The default is the columns
         themselves, with an indicator for each level of a column that has a category dtype.
@@ -254,6 +255,8 @@ def read_search(X: Any, y: Any, lams: Any, cv: Any, per_target: bool) -> tuple[A
     if not isinstance(cv, str) and callable(getattr(cv, "split", None)):
         # Some splitters stratify by y. Its gaps stay, since only the fit may drop a row.
         rows = np.arange(table.rows) if isinstance(X, dict) else X
+        if is_formula(table, y):
+            y = None
         cv = list(cv.split(rows, separate(table, y, None)[1].dense() if is_name(y) else y))
     return table, _options.search(lams, cv, per_target, X=table)
 

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 from .._basis.basis import Basis, check_basis, wrap
 from .._basis.terms import Categorical, Linear
 from .._results.result import Context
-from .data import Reads, Table, Use, read
+from .data import Reads, Table, Use, less_offset, read
 from .keys import Key
-from .named import key_of, separate
+from .named import as_table, is_formula, key_of, separate
 from .options import Options, Settings, drops, settings_of
 from .robust import factors_of, key_names, read_inference
+from .series import cells_of
+from .text import cure_of_text, may_be_misread
 
 
 class Call(NamedTuple):
@@ -73,7 +75,44 @@ def _read_inputs(X: Any, basis: Basis | None, gaps: bool) -> tuple[Table, Basis 
     return read(X, "X", wanted, reads=_reads(basis, chosen), gaps=gaps), basis
 
 
-def read_call(X: Any, y: Any, options: Options, targets: bool = True) -> Call:
+def _require_true_text(X: Any, inputs: Table, inferred: frozenset[str]) -> None:
+    """Numbers with a stray word would otherwise become a category of very many levels."""
+    for j, dictionary in inputs.data[2].items():
+        name = (inputs.names or ())[j]
+        if name in inferred and may_be_misread(dictionary.levels):
+            cure = f"write C({name}) if it is a category"
+            if (end := cure_of_text(cells_of(X.series(name, "X")), cure)) != f"; {cure}":
+                more = f". Or {cure}" * (cure not in end)
+                raise ValueError(f"the formula has the text column {name!r}{end}{more}")
+
+
+def _read_formula(X: Any, text: str, options: Options) -> Call:
+    from .._formula.model import translate
+
+    formula, layout, _, options, targets, inferred = translate(text, X, options)
+    if formula.endogenous:
+        raise ValueError(f"the formula {text!r:.80} has instruments, which do not exist yet")
+    basis: Any = options["basis"]
+    wanted = [name for label in layout.columns for name in X.elements_of(label)]
+
+    def read_inputs(X: Any, gaps: bool) -> tuple[Table, Basis]:
+        inputs = read(X, "X", wanted, reads=basis._reads, gaps=gaps)
+        _require_true_text(X, inputs, inferred)
+        return inputs, basis
+
+    call = _read(X, targets, options, read_inputs, layout.offset)
+    known = {"derived": layout.derived, "offset": layout.offset, "intercept": options["intercept"]}
+    return call._replace(context=call.context._replace(formula=text, **known))  # type: ignore[arg-type]
+
+
+def _read(
+    X: Any,
+    y: Any,
+    options: Options,
+    read_inputs: Callable[[Any, bool], tuple[Table, Basis | None]],
+    offset: str | None = None,
+    targets: bool = True,
+) -> Call:
     """Every column that an option names is taken before X is read, so that it is no feature."""
     gaps, absorbed = drops(options), factors_of(options.get("absorb"))
     given = options.get("weights")
@@ -81,9 +120,11 @@ def read_call(X: Any, y: Any, options: Options, targets: bool = True) -> Call:
     settings = settings_of(options | {"weights": weights})
     factors = [key_of(X, factor, "absorb") for _, factor in absorbed]
     settings |= read_inference(X, options.get("errors", "classical"), factors)
-    inputs, basis = _read_inputs(X, check_basis(options.get("basis")), gaps)
+    inputs, basis = read_inputs(X, gaps)
     settings["basis"] = basis and basis._core
     outputs = read(y, "y", gaps=gaps) if targets else Table(None, None, True)
+    if offset is not None:
+        outputs = less_offset(outputs, read(X, "the offset", [offset]))
     context = Context(
         outputs.names,
         outputs.flat,
@@ -94,3 +135,10 @@ def read_call(X: Any, y: Any, options: Options, targets: bool = True) -> Call:
         dated=inputs.dated,
     )
     return Call(inputs.data, outputs.data, settings, context, factors)
+
+
+def read_call(X: Any, y: Any, options: Options, targets: bool = True) -> Call:
+    if is_formula(X := as_table(X), y):
+        return _read_formula(X, y, options)
+    basis = check_basis(options.get("basis"))
+    return _read(X, y, options, lambda X, gaps: _read_inputs(X, basis, gaps), targets=targets)

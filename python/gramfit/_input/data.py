@@ -186,6 +186,14 @@ def _read_by_columns(
     return Table(((), columns, dictionaries), None, value.ndim == 1, dated)
 
 
+def less_offset(targets: Table, offset: Table) -> Table:
+    values = targets.dense().astype(np.float64)
+    shift = offset.dense().reshape((-1,) + (1,) * (values.ndim - 1))
+    if len(values) != len(shift):
+        raise ValueError(f"X has {len(shift)} rows and y has {len(values)}; give one for each")
+    return targets._replace(data=(targets.names or (), values - shift, {}))
+
+
 def rows_of(value: Any) -> int | None:
     """None for something that will be refused when it is read."""
     if isinstance(value, Mapping):

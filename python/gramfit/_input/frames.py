@@ -32,6 +32,7 @@ class Frame:
         # For each name: the native column, and the element of its cells if they are arrays.
         self._places: dict[str, tuple[int, int | None]] = {}
         self.categories: set[str] = set()
+        self.derived: dict[str, Callable[[Frame], Any]] = {}
         names = []
         for j, (label, kind) in enumerate(zip(self._labels, kinds, strict=True)):
             if kind == "category":
@@ -50,8 +51,21 @@ class Frame:
 
     def _column(self, j: int) -> Any:
         if j not in self._series:
-            self._series[j] = self._fetch(j)
+            derive = self.derived.get(self._labels[j])
+            self._series[j] = derive(self) if derive else self._fetch(j)
         return self._series[j]
+
+    def _append(self, name: str) -> None:
+        self.names += (name,) * (name not in self._places)
+        self._places[name] = len(self._labels), None
+        self._labels.append(name)
+        self.taken.add(name)
+
+    def derive(self, name: str, compute: Callable[["Frame"], Any]) -> None:
+        """Add a column that is computed when it is read, in place of any that has its name."""
+        self.derived[name] = compute
+        self.categories.discard(name)
+        self._append(name)
 
     @property
     def levels(self) -> list[str]:
@@ -63,18 +77,19 @@ class Frame:
         """A level of the index that is asked for becomes the last column, and is no feature."""
         if name not in self._places and name in self.levels:
             self._series[len(self._labels)] = as_series(self.row_index.get_level_values(name))
-            self._places[name] = len(self._labels), None
-            self._labels.append(name)
-            self.names += (name,)
-            self.taken.add(name)
+            self._append(name)
         return name in self._places
+
+    def elements_of(self, label: str) -> list[str]:
+        """The names that a column counts as. There are none if the table lacks it."""
+        elements = (name for name, (j, _) in self._places.items() if self._labels[j] == label)
+        return [label] if self.has(label) else list(elements)
 
     def take(self, labels: Sequence[str], role: str) -> list[str]:
         """Set these columns aside for ``role``, and return their names."""
         names = []
         for label in labels:
-            elements = (name for name, (j, _) in self._places.items() if self._labels[j] == label)
-            if not (found := [label] if self.has(label) else list(elements)):
+            if not (found := self.elements_of(label)):
                 choices = list(dict.fromkeys([*self.names, *self.levels]))
                 raise ValueError(
                     f"{role} is {label!r:.60}, which is no column of X; choose from "
@@ -91,6 +106,7 @@ class Frame:
         part._fetch = lambda j: take(self._column(j), rows)
         part.row_index = None if self.row_index is None else self.row_index[rows]
         part._labels, part._places = self._labels.copy(), self._places.copy()
+        part.derived = self.derived.copy()
         return part
 
     def series(self, name: str, role: str) -> Any:

@@ -26,6 +26,10 @@ def has_column(X: Any, name: Any) -> bool:
     return getattr(X, "named", False) and all(isinstance(n, str) and X.has(n) for n in names)
 
 
+def is_formula(X: Any, y: Any) -> bool:
+    return isinstance(y, str) and "~" in y and not has_column(X, y)
+
+
 def _set_aside(X: Any, value: Any, role: str) -> list[str]:
     if not getattr(X, "named", False):
         raise TypeError(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import NUMERIC, may_be_rounded
+from .arrays import NUMERIC, is_real, may_be_rounded
 
 Library = Literal["numpy", "pandas", "polars", "pyarrow"]
 
@@ -83,6 +83,21 @@ def first_object(series: Any) -> Any:
     series = series.compressed() if isinstance(series, np.ma.MaskedArray) else series
     sized = list, tuple, np.ndarray
     return next((cell for cell in series if isinstance(cell, sized) or not is_missing(cell)), None)
+
+
+def is_key(series: Any) -> bool:
+    """Whether it holds text, flags or other things that are neither numbers nor dates."""
+    dtype: Any = getattr(series, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return dtype.kind in "bUST"
+    if holds_objects(series):
+        kind = type(first := first_object(series))
+        dated = hasattr(first, "isoformat") or hasattr(first, "total_seconds")
+        return kind in (bool, np.bool_) or not (first is None or dated or is_real(kind))
+    if library_of(unwrapped(series)) == "pandas":
+        return dtype.kind == "b" or dtype.type is str or hasattr(dtype, "categories")
+    dtype = narwhals_of(series).dtype
+    return not (dtype.is_numeric() or dtype.is_temporal() or dtype.is_nested())
 
 
 def widened(series: Any) -> Any:

@@ -43,6 +43,16 @@ def cure_of_text(cells: list[Any], otherwise: str) -> str:
     return f"; {otherwise}"
 
 
+def may_be_misread(levels: list[Any]) -> bool:
+    """Whether a column with these levels could be numbers or dates that are still text."""
+    patterns = _NUMBER, _FORMATTED, _DATE, _DURATION
+    return any(
+        type(level) is not bool and any(pattern.fullmatch(str(level)) for pattern in patterns)
+        for level in levels[:_SAMPLE]
+        if not str(level)[:1].isalpha()
+    )
+
+
 def require_order_of_time(levels: list[Any]) -> None:
     """Text is sorted as text, which is the order of time only from the year down: 2024-03-09."""
     before: list[int] = []

@@ -30,6 +30,7 @@ _HEADER = (
     "default_basis",
     "dropped",
     "seen",
+    "formula",
 )
 
 

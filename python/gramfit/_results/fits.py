@@ -8,11 +8,13 @@ import numpy as np
 
 from .. import _core
 from .._input.arrays import Array, PerTarget, as_threads, per_target
-from .._input.named import has_column, key_of
-from .._input.options import Settings
+from .._input.data import less_offset, read
+from .._input.named import as_table, has_column, is_name, key_of, separate
+from .._input.options import Options, Settings, settings_of
 from .._input.robust import factors_of, read_inference
 from .._warnings import warn_of_coefficients, warn_of_dependence
 from .effects import Term, UncertainTerm
+from .publishing import Tabulated
 from .result import Result, once
 from .summary import Summary, summarise_fit
 from .tables import coefficient_frame
@@ -58,7 +60,7 @@ class Report:
     error: float
 
 
-class Fit(Result):
+class Fit(Result, Tabulated):
     """What the results of all estimators share. Only an estimator can make one.
 
     Fits are immutable and picklable, and keep none of the data. Shapes are given for M features
@@ -131,6 +133,15 @@ class Fit(Result):
         return self._present(self._core.baseline())
 
     @property
+    def n_rows(self) -> float:
+        """The number of rows fitted, without those that are alone in an absorbed level.
+
+        It is a whole number, unless `Moments.decay` has aged them.
+        """
+        rows: float = self._core.n_rows
+        return int(rows) if rows.is_integer() else rows
+
+    @property
     def n_dropped(self) -> int:
         """The number of rows that ``missing="drop"`` left out."""
         return int(self._core.n_dropped)
@@ -197,10 +208,81 @@ class Fit(Result):
             If a column is missing, a value is not finite, or a level was not fitted.
         """
         if absorb is None and not self._context.factors:
-            return self._rows(self._core.predict(self._table(X).data, as_threads(threads)))
+            values = self._core.predict(self._table(X).data, as_threads(threads))
+        else:
+            X, settings = self._with_factors(X, absorb)
+            settings["threads"] = as_threads(threads)
+            values = self._core.predict_with_effects(self._table(X).data, settings)
+        return self._rows(values if self._context.offset is None else self._with_offset(values, X))
+
+    def _target_names(self, X: Any, y: Any) -> Any:
+        """y as `separate` takes it. None, and the fit's formula, stand for its own targets."""
+        context = self._context
+        names = list(context.target_names or ())
+        if y is None or (isinstance(y, str) and y == context.formula):
+            if not names:
+                raise TypeError("y is missing, and the fit's target had no name; pass its values")
+            self._require_sources(X, names)
+            return names[0] if context.flat else names
+        derives = any(name in dict(context.derived) for name in names)
+        if derives and is_name(y) and ([y] if isinstance(y, str) else list(y)) != names:
+            raise ValueError(f"y is {y!r:.60}, but the fit is of {names}; leave y out")
+        return y
+
+    def _observed(self, X: Any, y: Any, weights: Any, absorb: Any) -> tuple[Any, Any, Settings]:
+        """The inputs, the targets less any offset, and the settings, as the kernel reads them."""
         frame, settings = self._with_factors(X, absorb)
-        settings["threads"] = as_threads(threads)
-        return self._rows(self._core.predict_with_effects(self._table(frame).data, settings))
+        frame, y, weights = separate(frame, self._target_names(frame, y), weights)
+        gaps, names = self._core.predictor.drops_missing, self._context.target_names
+        by_name = not self._context.flat and names and has_column(y := as_table(y), names)
+        targets = read(y, "y", names if by_name else None, gaps=gaps)
+        if (offset := self._offset(frame)) is not None:
+            targets = less_offset(targets, offset)
+        options = Options(weights=weights, missing="drop" if gaps else "raise")
+        return self._table(frame).data, targets.data, settings_of(options) | settings
+
+    def residuals(self, X: Any, y: Any = None, *, absorb: Any = None) -> Array:
+        """Return the targets less the predictions, shape (N,) or (N, K).
+
+        Parameters
+        ----------
+        X, absorb
+            The rows, as `predict` takes them.
+        y : array or name, optional
+            The targets. The default is the fit's own, from the columns of X.
+
+        Raises
+        ------
+        ValueError
+            If the data do not suit the fit.
+        """
+        return self._rows(self._core.residuals(*self._observed(X, y, None, absorb)))
+
+    def score(self, X: Any, y: Any = None, weights: Any = None, *, absorb: Any = None) -> PerTarget:
+        """Return R² on some rows: 1 less their squared residuals over their own spread.
+
+        Parameters
+        ----------
+        X, y, absorb
+            The rows and their targets, as `residuals` takes them.
+        weights : array of shape (N,), or the name of a column, optional
+            The default is the column that was named when fitting, if X has it, and otherwise 1.
+
+        Raises
+        ------
+        ValueError
+            If the data do not suit the fit.
+        """
+        X, weights = self._fitted_weights(X, weights)
+        return self._present(self._core.score(*self._observed(X, y, weights, absorb)))
+
+    def _fitted_weights(self, X: Any, weights: Any) -> tuple[Any, Any]:
+        """X and the weights, which by default are the column that the fit had."""
+        name, frame = self._context.weights, self._frame(X)
+        if weights is None and has_column(frame, name):
+            weights = name
+        frame, _, weights = separate(frame, None, weights)
+        return frame, weights
 
     def _estimates(self) -> dict[str, tuple[Any, Any]]:
         """The columns of the table of coefficients, each for the intercept and for the rest."""

@@ -1,7 +1,7 @@
 """Fits whose coefficients have a distribution: what they share, and the Bayesian ones."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from .._input.arrays import (
     as_whole,
     read_only,
 )
-from .._input.named import has_column, separate
 from .._input.options import Missing, Options, settings_of
 from .._warnings import (
     warn_of_dependence,
@@ -27,6 +26,29 @@ from .effects import AdditiveTerm
 from .fits import Fit
 from .result import once
 from .summary import Summary, summarise_additive
+
+
+class FTest(NamedTuple):
+    """Wald's F test of some restrictions on the coefficients.
+
+    Attributes
+    ----------
+    statistic : float, or one for each target
+        It is NaN if the data do not determine what is tested.
+    df : (int, float)
+        The number of independent restrictions, and the degrees of freedom of the noise.
+    pvalue : float, or one for each target
+        The chance of so large a statistic if the restrictions hold.
+
+    Examples
+    --------
+    >>> round(gf.least_squares([1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0]).test("x0").statistic, 2)
+    51.57
+    """
+
+    statistic: PerTarget
+    df: tuple[Any, Any]
+    pvalue: PerTarget
 
 
 class GaussianFit(Fit):
@@ -79,6 +101,15 @@ class GaussianFit(Fit):
     def _estimates(self) -> dict[str, tuple[Any, Any]]:
         return super()._estimates() | {"stderr": (self.intercept_stderr, self.stderr)}
 
+    def _tests(self, level: float) -> dict[str, tuple[Any, Any]]:
+        core = self._core
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = np.divide(self.intercept, self.intercept_stderr), self.coef / self.stderr
+        lower, upper = zip(core.intercept_conf_int(level), core.conf_int(level), strict=True)
+        pvalue = core.intercept_pvalue(), core.pvalues()
+        tests = {"t": t, "pvalue": pvalue, "lower": lower, "upper": upper}
+        return GaussianFit._estimates(self) | tests
+
     def predict_std(
         self, X: Any, *, noise: bool = True, weights: Any = None, threads: int | None = None
     ) -> Array:
@@ -108,14 +139,6 @@ class GaussianFit(Fit):
             If the fit has bounds or absorbed effects, or X does not suit it.
         """
         return self._rows(self._core.predict_std(*self._band(X, noise, weights, threads)))
-
-    def _fitted_weights(self, X: Any, weights: Any) -> tuple[Any, Any]:
-        """X and the weights, which by default are the column that the fit had."""
-        name, frame = self._context.weights, self._frame(X)
-        if weights is None and has_column(frame, name):
-            weights = name
-        frame, _, weights = separate(frame, None, weights)
-        return frame, weights
 
     def _band(self, X: Any, noise: bool, weights: Any, threads: int | None) -> tuple[Any, ...]:
         noise = as_flag(noise, "noise")
@@ -161,7 +184,7 @@ class GaussianFit(Fit):
         """
         band = self._band(X, noise, weights, threads)
         lower, upper = self._core.predict_interval(as_float(level, "level"), *band)
-        return self._rows(lower), self._rows(upper)
+        return self._rows(self._with_offset(lower, X)), self._rows(self._with_offset(upper, X))
 
 
 class _BayesianFit(GaussianFit):
@@ -254,6 +277,31 @@ class AdditiveFit(_BayesianFit):
     def edf(self) -> PerTarget:
         """The effective degrees of freedom: the trace of the hat matrix, intercept included."""
         return self._present(self._core.edf)
+
+    @property
+    def r2(self) -> PerTarget:
+        """The share of variance that the fitted values explain."""
+        return self._present(self._core.r2 or np.full(np.size(self.intercept), np.nan))
+
+    @property
+    def aic(self) -> PerTarget:
+        """Akaike's criterion, as for least squares, with ``edf`` for the number of parameters."""
+        return self._present(self._core.aic or np.full(np.size(self.intercept), np.nan))
+
+    def anova(self) -> dict[str, FTest]:
+        """Test whether each term can be left out. Returns the tests by name.
+
+        A smooth is tested as a whole, with its straight line, and a random effect for a variance of
+        0. Both tests are approximate, and their degrees of freedom need not be whole.
+        """
+        tests = {}
+        for rows in zip(*map(self._core.anova, range(np.size(self.intercept))), strict=True):
+            each = [
+                (*r.test.statistic, r.test.df_tested, r.test.df_resid, *r.test.pvalue) for r in rows
+            ]
+            statistic, tested, resid, pvalue = map(self._present, zip(*each, strict=True))
+            tests[self._summands[rows[0].term].name] = FTest(statistic, (tested, resid), pvalue)
+        return tests
 
     def summary(self) -> Summary:
         """Return the table of terms: text, which a notebook shows as HTML."""

@@ -6,38 +6,13 @@ import numpy as np
 
 from .. import _core
 from .._input.arrays import Array, PerTarget, as_float, as_floats, as_matrix, read_only
-from .._input.data import read
 from .._input.labels import Axis, arranged, feature_axis, labels_of
-from .._input.named import has_column, is_name, key_of, separate
-from .._input.options import Options, settings_of
+from .._input.named import has_column, is_name, key_of
 from .._warnings import listing
 from .fits import Fit
-from .gaussian import GaussianFit
+from .gaussian import FTest, GaussianFit
 from .result import once
 from .summary import Summary, summarise, summarise_fit
-
-
-class FTest(NamedTuple):
-    """Wald's F test of some restrictions on the coefficients.
-
-    Attributes
-    ----------
-    statistic : float, or one for each target
-        It is NaN if the data do not determine what is tested.
-    df : (int, float)
-        The number of independent restrictions, and the degrees of freedom of the noise.
-    pvalue : float, or one for each target
-        The chance of so large a statistic if the restrictions hold.
-
-    Examples
-    --------
-    >>> round(gf.least_squares([1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0]).test("x0").statistic, 2)
-    51.57
-    """
-
-    statistic: PerTarget
-    df: tuple[int, float]
-    pvalue: PerTarget
 
 
 class Diagnostics(NamedTuple):
@@ -213,7 +188,7 @@ class LeastSquaresFit(GaussianFit):
         }
 
     def diagnostics(
-        self, X: Any, y: Any, weights: Any = None, *, absorb: Any = None
+        self, X: Any, y: Any = None, weights: Any = None, *, absorb: Any = None
     ) -> Diagnostics:
         """Return how far each of the rows that were fitted stands out, and how much it matters.
 
@@ -221,7 +196,7 @@ class LeastSquaresFit(GaussianFit):
         ----------
         X, y, weights
             The inputs, targets and row weights that were fitted, since a fit keeps none of them.
-            Weights that were a named column of X are found again.
+            Targets and weights that were named columns of X are found again.
         absorb : array of shape (N,), or a list of those, optional
             Each row's levels of the absorbed factors, if X lacks those columns.
 
@@ -234,30 +209,17 @@ class LeastSquaresFit(GaussianFit):
         ValueError
             If the fit has bounds or several absorbed factors, or the data do not suit it.
         """
-        frame, settings = self._with_factors(X, absorb)
-        frame, weights = self._fitted_weights(frame, weights)
+        frame, weights = self._fitted_weights(X, weights)
         if weights is None and self._context.weights:
             raise ValueError("the fit had row weights, and weights is None; pass the same ones")
-        frame, y, _ = separate(frame, y, None)
+        inputs, targets, settings = self._observed(frame, y, weights, absorb)
         gaps = self._core.predictor.drops_missing
         keys = [key for key in self._context.keys if gaps and has_column(frame, key)]
         settings["clusters"] = [key_of(frame, key, "clusters").read(named=False) for key in keys]
-        options = Options(weights=weights, missing="drop" if gaps else "raise")
-        settings = settings_of(options) | settings
-        each = self._core.diagnostics(
-            self._table(frame).data, read(y, "y", gaps=gaps).data, settings
-        )
-        return Diagnostics(*map(self._rows, each))
+        return Diagnostics(*map(self._rows, self._core.diagnostics(inputs, targets, settings)))
 
     def _estimates(self) -> dict[str, tuple[Any, Any]]:
-        if not self._core.has_covariance():
-            return Fit._estimates(self)
-        table = super()._estimates()
-        with np.errstate(divide="ignore", invalid="ignore"):
-            t = np.divide(self.intercept, self.intercept_stderr), self.coef / self.stderr
-        lower, upper = zip(self._core.intercept_conf_int(0.95), self.conf_int(0.95), strict=True)
-        pvalue = self.intercept_pvalue, self.pvalues
-        return table | {"t": t, "pvalue": pvalue, "lower": lower, "upper": upper}
+        return self._tests(0.95) if self._core.has_covariance() else Fit._estimates(self)
 
     def conf_int(self, level: float = 0.95) -> tuple[Array, Array]:
         """Return a confidence interval for each coefficient.

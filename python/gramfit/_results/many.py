@@ -41,8 +41,9 @@ class ManyFits(Result):
         values.flags.writeable = False
         return values
 
-    def _predictions(self, values: Array) -> Array:
+    def _predictions(self, values: Array, X: Any) -> Array:
         warn_of_worst(self._core, "derived_", "the predictions")
+        values = self._with_offset(values, X)
         return values[:, 0] if self._context.flat else values
 
     @property
@@ -166,7 +167,7 @@ class RollingFits(ManyFits):
         places = self._places_of(index_of(X))
         rows = self._table(X if places is None else X.iloc[np.argsort(places)]).data
         values = self._core.predict(rows, as_whole(lag, "lag"), as_threads(threads))
-        return self._predictions(values if places is None else values[places])
+        return self._predictions(values if places is None else values[places], X)
 
     def _places_of(self, index: Any) -> Any:
         """Where these rows were among those fitted, or None if they are taken to be in order."""
@@ -234,4 +235,5 @@ class GroupedFits(ManyFits):
             raise TypeError("by is missing; give each row's key, or the name of their column")
         X = self._frame(X)
         keys = key_of(X, by, "by").read()
-        return self._predictions(self._core.predict(self._table(X).data, keys, as_threads(threads)))
+        values = self._core.predict(self._table(X).data, keys, as_threads(threads))
+        return self._predictions(values, X)

@@ -1,12 +1,15 @@
 """What one fit and many fits share: their columns, their basis and their pickles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from .. import _core
 from .._basis.basis import Basis, present, wrap
+from .._basis.terms import Linear
+from .._input.arrays import Array
 from .._input.data import Names, Table, Use, frame_of, is_numeric_array, read
+from .._input.named import has_column
 from .._input.rows import RowReader
 from .._io.versions import FORMAT_VERSION, require_known
 
@@ -43,6 +46,10 @@ class Context(NamedTuple):
     key_columns: tuple[
         tuple[str | None, Any], ...
     ] = ()  # The groups' keys, in the caller's library.
+    formula: str | None = None
+    derived: tuple[tuple[str, str], ...] = ()  # The name and the source of each column it computes.
+    offset: str | None = None  # The name of its column.
+    intercept: bool | None = None  # What the formula says of one.
 
 
 def uses_of(basis: Basis, names: Names, count: int, context: Context) -> dict[int, Use]:
@@ -88,14 +95,62 @@ class Result:
     @property
     @once
     def _row_reader(self) -> RowReader | None:
-        return RowReader(self._names, self._uses) if self._names else None
+        return RowReader(self._names, self._uses) if self._names and not self._derives else None
+
+    @property
+    @once
+    def _derives(self) -> bool:
+        """Whether predictions need columns that the formula computes."""
+        derived = dict(self._context.derived)
+        return bool(self._context.offset) or any(name in derived for name in self._names or ())
 
     def _frame(self, X: Any) -> Any:
         """New rows as `as_table` returns them. A dict or series may also be one row."""
         names = self._names or ()
-        return frame_of(X, "X", [names[j] for j in self._uses] if names else ()) or X
+        known = [names[j] for j in self._uses] if names else []
+        if not (derived := self._context.derived):
+            return frame_of(X, "X", known) or X
+        from .._formula.derived import add_columns, gaps_in, sources_of
+
+        sources = {name: sources_of(source) for name, source in derived}
+        known = [source for name in known for source in sources.get(name, [name])]
+        if (frame := frame_of(X, "X", known)) is None:
+            return X
+        drops = self._core.predictor.drops_missing
+        add_columns(frame, derived, lambda rows: gaps_in(rows, known if drops else ()))
+        return frame
+
+    def _require_sources(self, frame: Any, names: Iterable[str | None]) -> None:
+        """Raise unless the table has what these columns are computed from."""
+        from .._formula.derived import sources_of
+
+        derived = dict(self._context.derived)
+        for name in names:
+            if name is None or name not in derived or has_column(frame, name):
+                continue
+            lacking = [s for s in sources_of(derived[name]) if not has_column(frame, s)]
+            raise ValueError(
+                f"X lacks the column {(lacking or [name])[0]!r}, which the formula needs for "
+                f"{name}; pass a table of the raw columns, by name"
+            )
+
+    def _offset(self, X: Any) -> Table | None:
+        if (name := self._context.offset) is None:
+            return None
+        self._require_sources(frame := self._frame(X), [name])
+        table = read(frame, "the offset", [name])
+        if not self._core.predictor.drops_missing:
+            Linear()(table)  # It refuses a gap.
+        return table
+
+    def _with_offset(self, values: Array, X: Any) -> Array:
+        """Predictions of shape (N, K), plus the offset of their rows."""
+        return values if (offset := self._offset(X)) is None else values + offset.dense()
 
     def _table(self, X: Any, only: set[int] | None = None, by_name: bool = True) -> Table:
+        if self._context.derived and self._derives and not isinstance(X, Table):
+            needed = [n for j, n in enumerate(self._names or ()) if only is None or j in only]
+            self._require_sources(X := self._frame(X), needed)
         if is_numeric_array(X):
             return Table(X, None, X.ndim == 1)
         if type(X) is dict and (reader := self._row_reader) and (row := reader(X)):
@@ -112,6 +167,11 @@ class Result:
     def basis(self) -> Basis:
         """The basis, with all that it learnt from the data filled in."""
         return present(self._core.predictor.basis())
+
+    @property
+    def formula(self) -> str | None:
+        """The formula that was fitted, or None."""
+        return self._context.formula
 
     @property
     def feature_names(self) -> list[str]:

@@ -118,8 +118,8 @@ def _title(kind: str, fit: Any, k: int) -> str:
         target = context.target_names[k]
     else:
         target = "y" if context.flat else f"target {k}"
-    count = getattr(fit._core, "count", None)
-    rows = f" on {count:.10g} rows" if isinstance(count, float) else ""
+    count = getattr(fit, "n_rows", np.nan)
+    rows = "" if np.isnan(count) else f" on {count:.10g} rows"
     return f"{kind} fit of {target}{rows}"
 
 
@@ -160,12 +160,15 @@ def _term_sections(fit: Any) -> Iterator[_Section]:
         common.insert(0, f"standard errors: {_errors_used(core)}")
     free = [j for t in terms if t.lam_count == 0 for j in range(t.first, t.first + t.count)]
     stderr = fit.stderr.reshape(coef.shape)
-    totals = np.column_stack([fit.baseline, fit.noise_var, fit.edf, fit.log_evidence])
-    for k, (baseline, noise_var, total_edf, evidence) in enumerate(totals):
+    totals = [fit.baseline, fit.noise_var, fit.edf, fit.log_evidence, fit.r2, fit.aic]
+    for k, (baseline, noise_var, total_edf, evidence, r2, aic) in enumerate(
+        np.column_stack(totals)
+    ):
         rows, notes = (
             [],
             [
                 f"baseline {baseline:.6g}, noise variance {noise_var:.6g}",
+                f"R^2 {r2:.6g}, AIC {aic:.6g}",
                 f"effective degrees of freedom {total_edf:.4g}, log evidence {evidence:.6g}",
             ],
         )

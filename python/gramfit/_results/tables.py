@@ -30,7 +30,7 @@ def make_frame(library: str, labels: Any, listed: Iterable[tuple[str, Any]]) -> 
     return nw.from_dict(columns, backend=backend).to_native()
 
 
-def estimates_of(fit: Any) -> tuple[list[str], dict[str, Any]]:
+def estimates_of(fit: Any, estimates: Any = None) -> tuple[list[str], dict[str, Any]]:
     """The names of the coefficients, and each column of their table with shape (names, targets)."""
     names, targets, keep = (
         fit.feature_names,
@@ -41,9 +41,18 @@ def estimates_of(fit: Any) -> tuple[list[str], dict[str, Any]]:
         title: np.vstack(
             [np.reshape(first, (1, targets))[:keep], rest.reshape(len(names), targets)]
         )
-        for title, (first, rest) in fit._estimates().items()
+        for title, (first, rest) in (estimates or fit._estimates()).items()
     }
     return ["intercept"] * keep + names, table
+
+
+def coefficient_tests(fit: Any, level: float = 0.95) -> tuple[list[str], dict[str, Any]]:
+    """The same with any tests and intervals, and without the terms that have their own penalty."""
+    names, table = estimates_of(fit, fit._tests(level) if fit._core.has_covariance() else None)
+    kept = [True] * fit._core.predictor.has_intercept
+    kept += [term.lam_count == 0 for term in fit._summands for _ in range(term.count)]
+    rows = np.flatnonzero(kept)
+    return [names[row] for row in rows], {title: values[rows] for title, values in table.items()}
 
 
 def with_targets(context: Any, rows: int, targets: int) -> list[tuple[str, Any]]:

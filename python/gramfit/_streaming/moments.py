@@ -14,9 +14,9 @@ from .._help import parameters_from
 from .._input import options as _options
 from .._input.arrays import Array, PerTarget, as_float, per_target, read_only
 from .._input.call import read_call
-from .._input.data import Names, Use, is_numeric_array, read, rows_of
+from .._input.data import Names, Use, is_numeric_array, less_offset, read, rows_of
 from .._input.labels import matched
-from .._input.named import is_name, key_of, separate
+from .._input.named import as_table, is_formula, is_name, key_of, separate
 from .._input.options import ModelOptions, Options, drops, settings_of
 from .._input.robust import factors_of, read_inference
 from .._io.versions import FORMAT_VERSION, require_known
@@ -24,6 +24,8 @@ from .._results.gaussian import AdditiveFit, Posterior
 from .._results.least_squares import LeastSquaresFit
 from .._results.penalised import LassoFit, RidgeCVFit, RidgeFit
 from .._results.result import Context, uses_of
+
+_OF_FORMULA = ("formula", "derived", "offset", "intercept")
 
 
 class _Started(NamedTuple):
@@ -120,7 +122,12 @@ class Moments:
         started = self._started
         # One row takes about a microsecond, and so would reading arrays that need no reading.
         arrays = plain and is_numeric_array(X) and is_numeric_array(y)
-        if arrays and started and started.context.flat == (y.ndim == 1):
+        if (
+            arrays
+            and started
+            and started.context.flat == (y.ndim == 1)
+            and not started.context.formula
+        ):
             started.core.update(X, y, {})
             return
         options = Options(weights=weights, missing=missing, threads=threads, progress=progress)
@@ -133,22 +140,32 @@ class Moments:
 
     def _first_rows(self, X: Any, y: Any, options: Options) -> _Started:
         inputs, targets, settings, context, _ = read_call(X, y, options | {"basis": self._basis})
+        if context.factors:
+            raise ValueError(
+                "the formula absorbs effects, which sums do not determine; write them as C(firm) "
+                "before the |, or use the estimator on the data"
+            )
         core = _core.Moments(settings.pop("basis") or Linear()._core, self._precision)
         core.update(inputs, targets, settings)
         return _Started.of(core, context._replace(streamed=True))
 
     def _add(self, started: _Started, X: Any, y: Any, options: Options) -> None:
-        X, y, options["weights"] = separate(X, y, options["weights"])
         (core, known, columns, uses), gaps = started, drops(options)
+        if is_formula(X := as_table(X), y) or known.formula:
+            y = _targets_of_formula(known, X, y, options)
+        X, y, options["weights"] = separate(X, y, options["weights"])
         wanted = None if known.flat else known.target_names
-        targets, names, flat, _ = read(y, "y", wanted, True, gaps=gaps)
+        outputs = read(y, "y", wanted, True, gaps=gaps)
+        if known.offset is not None:
+            outputs = less_offset(outputs, read(X, "the offset", [known.offset]))
+        targets, names, flat, _ = outputs
         if flat != known.flat:
             raise ValueError(_mixed_dimensions(known.flat))
         if wanted and names and names != wanted:
             raise ValueError(
                 f"y was {list(wanted)} and is now {list(names)}; name the same targets"
             )
-        only = self._basis is None or type(self._basis) is Linear
+        only = not known.formula and (self._basis is None or type(self._basis) is Linear)
         inputs = read(X, "X", columns, only, lambda *_: uses, gaps).data
         core.update(inputs, targets, settings_of(options))
 
@@ -206,6 +223,10 @@ class Moments:
         keys = read_inference(None, "classical" if classical else "HC0", factors)
         sums, targets = self._kernel, self._started.context.target_names if self._started else None
         settings = settings_of(options) | keys
+        if self._started and (stated := self._started.context.intercept) is not None:
+            if settings.get("intercept") not in (None, stated):
+                raise ValueError("intercept differs from what the formula says; leave it out")
+            settings["intercept"] = stated
         core = kernel(sums, *matched(settings, arguments, targets, lambda _: sums.outline()))
         assert self._started is not None, "the kernel refuses empty moments"
         return result._of(core, self._started.context)._checked()
@@ -367,6 +388,7 @@ class Moments:
             "flat": known.flat,
             "dated": known.dated,
             "default_basis": self._basis is None,
+            "formula": {name: getattr(known, name) for name in _OF_FORMULA},
         }
 
     @classmethod
@@ -381,7 +403,11 @@ class Moments:
         if (names is not None and len(names) != targets) or (flat and targets != 1):
             raise ValueError("the names do not suit the shapes")
         dated = tuple((int(j), str(kind)) for j, kind in state.get("dated", ()))
-        moments._start(_Started.of(core, Context(names, flat, True, dated=dated)))
+        known = {name: state.get("formula", {}).get(name) for name in _OF_FORMULA}
+        known["derived"] = tuple(
+            (str(name), str(source)) for name, source in known["derived"] or ()
+        )
+        moments._start(_Started.of(core, Context(names, flat, True, dated=dated, **known)))
         return moments
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -428,6 +454,20 @@ class Moments:
         return f"Moments({basis!r}, precision={precision!r}, count={self.count:.10g})"
 
 
+def _targets_of_formula(known: Context, X: Any, y: Any, options: Options) -> Any:
+    """Also adds its derived columns to X."""
+    from .._formula.model import add_derived
+
+    if known.formula is None or not isinstance(y, str) or y.split() != known.formula.split():
+        raise ValueError(
+            f"the moments began with the formula {known.formula!r}, and y is now {y!r:.60}; give "
+            "every update the same"
+        )
+    add_derived(y, X, known.derived, options)
+    names = list(known.target_names or ())
+    return names[0] if known.flat else names
+
+
 def _mixed_dimensions(flat: bool) -> str:
     first, then = ("1-D", "2-D") if flat else ("2-D", "1-D")
     return f"y was {first} and is now {then}; give the targets the same shape throughout"
@@ -457,8 +497,13 @@ def _require_alike(left: _Started, right: _Started) -> None:
         raise ValueError(
             "a column held dates in one of the moments and not in the other; give it one dtype"
         )
+    if any(getattr(left.context, n) != getattr(right.context, n) for n in _OF_FORMULA[1:]):
+        raise ValueError(
+            f"the moments have the formulas {left.context.formula!r} and "
+            f"{right.context.formula!r}; merge only moments of one model"
+        )
     pairs = [("column", left.names, right.names)]
-    if not left.context.flat:
+    if not left.context.flat or left.context.formula:
         pairs.append(("target", left.context.target_names, right.context.target_names))
     for what, ours, theirs in pairs:
         if ours != theirs:

@@ -11,7 +11,7 @@ import numpy as np
 from .._extras import needs_extra
 from .._help import parameters_from
 from .._input.arrays import Array
-from .._input.data import read
+from .._input.data import Table, read
 from .._results.fits import Fit
 from .._results.gaussian import GaussianFit
 from .._results.least_squares import LeastSquaresFit
@@ -19,6 +19,7 @@ from .._results.penalised import ValidatedFit
 from ._drawing import (
     MOST_IN_LEGEND,
     NAMED,
+    axes_or_new,
     legend,
     legend_for,
     name_axis,
@@ -31,10 +32,12 @@ from ._drawing import (
 with needs_extra("plot"):
     from matplotlib.axes import Axes
 
+    from ._coefficients import coefficients
     from ._panels import effects
 
 __all__ = [
     "coefficient_path",
+    "coefficients",
     "cv_curve",
     "decision_boundary",
     "diagnostics",
@@ -45,14 +48,6 @@ __all__ = [
 
 _GRID = 300
 _MOST_NUMBERED = 3
-
-
-def _axes(ax: Axes | None) -> Axes:
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.subplots(layout="constrained")[1]
 
 
 def _unless_listed(ax: Axes, label: str) -> str | None:
@@ -75,7 +70,8 @@ class _Plane:
             )
         uses: Any = {j: fit._uses.get(j, "number") for j in self._used}
         gaps = fit._core.predictor.drops_missing
-        table = read(fit._frame(X), "X", names, reads=lambda *_: uses, gaps=gaps)
+        fit._require_sources(X := fit._frame(X), names or ())
+        table = read(X, "X", names, reads=lambda *_: uses, gaps=gaps)
         fit.predict(table)  # It refuses an X that does not suit the fit.
         self.points = table.dense(self._used).astype(np.float64)
 
@@ -86,11 +82,11 @@ class _Plane:
             name_axis(self._fit, axis, j, names[j] if names else text)
             axis.label.set_parse_math(not names)
 
-    def rows(self, points: Array) -> Array:
+    def rows(self, points: Array) -> Table:
         """Points of the plot as rows for the fit."""
         rows = np.zeros((len(points), self._width))
         rows[:, self._used] = points.reshape(len(points), -1)
-        return rows
+        return Table(rows, None, False)
 
 
 def _two_labels(labels: Array) -> tuple[float, float]:
@@ -154,7 +150,7 @@ def fit_band(
     """
     X, values = (X, None) if y is None else observed(fit, X, y, target)
     plane = _Plane(fit, X, 1)
-    points, ax = plane.points, _axes(ax)
+    points, ax = plane.points, axes_or_new(ax)
     grid = np.linspace(np.nanmin(points), np.nanmax(points), 10 * _GRID)
     curve = pick(fit, fit.predict(plane.rows(grid)), target)
     (line,) = ax.plot(grid, curve, color=color, label="fit" if label is None else label)
@@ -210,7 +206,7 @@ def decision_boundary(
     """
     X, labels = observed(fit, X, y, target)
     plane = _Plane(fit, X, 2)
-    points, ax = plane.points, _axes(ax)
+    points, ax = plane.points, axes_or_new(ax)
     whole = ~np.isnan(points.sum(axis=1) + labels)
     points, labels = points[whole], labels[whole]
     low, high = _two_labels(labels)
@@ -242,7 +238,7 @@ def _against_lam(
         raise TypeError(
             f"fit is a {type(fit).__name__}; this plot needs the result of ridge_cv or lasso_cv"
         )
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     order = [i for i in np.argsort(fit.lams) if 0 < fit.lams[i] < np.inf]  # A log axis has no ends.
     values = pick(fit, getattr(fit, attribute), target)[order]
     lines = ax.semilogx(fit.lams[order], values, color=color)
@@ -336,7 +332,7 @@ def cv_curve(
 def residuals(
     fit: Fit,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     target: int = 0,
     ax: Axes | None = None,
@@ -366,7 +362,7 @@ def residuals(
     """
     X, values = observed(fit, X, y, target)
     fitted = pick(fit, fit.predict(X), target)
-    errors, ax = values - fitted, _axes(ax)
+    errors, ax = values - fitted, axes_or_new(ax)
     scatter(ax, fitted, errors, color=color, label=label)
     legend_for(ax, label)
     ax.axhline(0, color="0.4", linewidth=1)
@@ -378,7 +374,7 @@ def residuals(
 def diagnostics(
     fit: LeastSquaresFit,
     X: Any,
-    y: Any,
+    y: Any = None,
     weights: Any = None,
     *,
     target: int = 0,
@@ -416,7 +412,7 @@ def diagnostics(
             f"fit is a {type(fit).__name__}; this plot needs the result of least_squares"
         )
     leverage, residual, distance = (pick(fit, v, target) for v in fit.diagnostics(X, y, weights))
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     scatter(ax, leverage, residual, color=color, label=label)
     worst = np.argsort(-distance)[:_MOST_NUMBERED]
     name = _unless_listed(ax, "greatest Cook's distance")

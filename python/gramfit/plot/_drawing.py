@@ -17,6 +17,14 @@ MOST_IN_LEGEND = 12
 NAMED = "gramfit-name"
 
 
+def axes_or_new(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
 def pick(fit: Fit, values: Any, target: int) -> Any:
     target = as_whole(target, "target", 0, np.size(fit.intercept) - 1)
     return values if fit.coef.ndim == 1 else values[..., target]
@@ -28,7 +36,7 @@ def observed(fit: Fit, X: Any, y: Any, target: int) -> tuple[Any, Array]:
     Those took no part in the fit, which may not know their levels.
     """
     weights = fit._context.weights if has_column(X := fit._frame(X), fit._context.weights) else None
-    X, y, weights = separate(X, y, weights)
+    X, y, weights = separate(X, fit._target_names(X, y), weights)
     if fit._core.predictor.drops_missing:
         values = np.asarray(read(y, "y", gaps=True).dense(), np.float64)
         values = values.reshape(len(values), -1)

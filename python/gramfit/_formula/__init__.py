@@ -1,0 +1,1 @@
+"""Formulas: from their text to our bases and options. It is imported when the first is read."""
