@@ -2,6 +2,7 @@ site_name: gramfit
 nav:
   - Start: index.md
   - Guides:
+      - formulas.md
       - moons.md
       - curves.md
       - tables.md
