@@ -76,3 +76,45 @@ BOOST_AUTO_TEST_CASE(a_penalised_fit_absorbs_effects_and_no_such_fit_gives_bands
                 [&] { return gramfit::least_squares(x, t, options).predict_interval(x); });
   check_refused("absorbed", [&] { return gramfit::bayes(x, t, {}, options).predict_std(x); });
 }
+
+// The feature is the sum of x and the residual, and x is its instrument. Those two
+// are orthogonal and of equal norm, so the first stage's F is its degrees of freedom.
+BOOST_AUTO_TEST_CASE(an_instrument_recovers_the_slope_of_a_feature_that_holds_the_noise) {
+  const Panel data;
+  const Index n = 4 * Panel::kFirms;
+  gramfit::Matrix x(n, 2);
+  for (Index i = 0; i < n; ++i) {
+    x(i, 0) = data.plain[i] - 2 * data.x[i];
+    x(i, 1) = data.x[i];
+  }
+  const gramfit::Basis linear = gramfit::Basis::linear();
+  const gramfit::IvFit fit =
+      gramfit::iv(gramfit::view(x), gramfit::view(data.plain), linear.on({0}), linear.on({1}));
+  BOOST_TEST(fit.coef(0) == near(3));
+  BOOST_TEST(fit.cov()(0) == near(4.0 / (n - 2)));
+  BOOST_TEST(fit.first_stage_f[0] == near(n - 2));
+  const auto set = fit.anderson_rubin();
+  BOOST_TEST((set.size() == 1 && set[0].first < 3 && 3 < set[0].second));
+  BOOST_CHECK_THROW(
+      gramfit::iv(gramfit::view(x), gramfit::view(data.plain), linear.on({0}), linear.on({0})),
+      std::invalid_argument);
+}
+
+// The residuals are orthogonal to each firm's trend, so leaving out a firm changes nothing.
+BOOST_AUTO_TEST_CASE(each_firm_has_a_trend_of_its_own) {
+  Panel data;
+  for (std::size_t i = 0; i < data.t.size(); ++i)
+    data.t[i] += static_cast<double>(data.firm[i] % 5 * data.year[i]);
+  const gramfit::Data firm = gramfit::view(data.firm);
+  const gramfit::Options options{.inference = {.errors = Errors::jackknife,
+                                               .clusters = {firm},
+                                               .absorb = {firm},
+                                               .slopes = {{firm, gramfit::view(data.year)}}}};
+  const gramfit::LeastSquaresFit fit =
+      gramfit::least_squares(gramfit::view(data.x), gramfit::view(data.t), options);
+  BOOST_TEST(fit.coef(0) == near(3));
+  BOOST_TEST(fit.df_resid == 2.0 * Panel::kFirms - 1);
+  BOOST_TEST(fit.absorbed_slopes[0].slopes(7) == near(12));
+  BOOST_TEST(fit.predict_with_effects(gramfit::view(data.x), {firm}, options)(5) == near(15));
+  BOOST_TEST(std::isnan(fit.cov()(0)));
+}

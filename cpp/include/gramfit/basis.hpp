@@ -142,7 +142,7 @@ struct Leaf {
 GRAMFIT_API std::vector<Leaf> leaves(const Basis& basis, const Names& names, Index inputs);
 
 /// The basis with each term that is not yet placed on these columns.
-GRAMFIT_API Basis pinned(const Basis& basis, const Names& names);
+GRAMFIT_API Basis pinned(const Basis& basis, const std::vector<Column>& columns);
 /// Whether it finds some column of X by its position.
 GRAMFIT_API bool counts_columns(const Basis& basis);
 GRAMFIT_API bool has_categories(const Basis& basis);

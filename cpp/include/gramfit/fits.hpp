@@ -74,6 +74,19 @@ struct AbsorbedFactor {
   std::vector<Index> first_rows;  ///< Not part of the interface, and not stored: of each level.
 };
 
+struct AbsorbedSlopes {
+  std::vector<Level> levels;
+  /// Levels × (S·K) for S inputs, each with its targets side by side. A level's effect among the
+  /// factors is that at the mean of its inputs. A slope that its rows do not determine is NaN.
+  Matrix slopes;
+  // The rest is not part of the interface; see fixed_effects/slopes.hpp.
+  Matrix recurrence;
+  Matrix effects;  // As `slopes`, on the orthogonal inputs.
+  Matrix effects_low;
+  std::vector<double> offset;     // K, or empty: the constant, where no factor is there to hold it.
+  std::vector<Index> first_rows;  // It is not stored.
+};
+
 struct GRAMFIT_API Fit {
   Matrix coef;                    ///< M × K
   std::vector<double> intercept;  ///< Zeros if none was fitted.
@@ -83,6 +96,7 @@ struct GRAMFIT_API Fit {
   std::vector<AbsorbedFactor> absorbed;
   /// The rows of positive weight, but for those that are alone in a level of an absorbed factor.
   double n_rows = std::numeric_limits<double>::quiet_NaN();
+  std::vector<AbsorbedSlopes> absorbed_slopes;
 
   // These two are not part of the interface.
   detail::Predictor predictor;
@@ -93,7 +107,7 @@ struct GRAMFIT_API Fit {
   /// The same, row-major, into N·K values of the caller's.
   void predict_into(const Data& x, std::span<double> out, const Options& options = {}) const;
   /// `predict`, and the effect of each row's level of each absorbed factor, which that leaves out.
-  /// It is NaN for levels that no chain of rows links.
+  /// It is NaN for levels that no chain of rows links. It reads the option `inference.slopes`.
   [[nodiscard]] Matrix predict_with_effects(const Data& x, const std::vector<Data>& factors,
                                             const Options& options = {}) const;
 

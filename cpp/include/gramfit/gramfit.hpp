@@ -8,6 +8,7 @@
 #include <gramfit/estimators.hpp>
 #include <gramfit/fits.hpp>
 #include <gramfit/halfmoon.hpp>
+#include <gramfit/instruments.hpp>
 #include <gramfit/many.hpp>
 #include <gramfit/matrix.hpp>
 #include <gramfit/moments.hpp>

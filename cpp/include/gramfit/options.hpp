@@ -27,9 +27,19 @@ enum class Missing : std::uint8_t {
 
 /// How the covariance of least squares is estimated. The conventions are those of R's sandwich and
 /// fixest.
-enum class Errors : std::uint8_t { classical, hc0, hc1, hc2, hc3, clustered, newey_west };
+enum class Errors : std::uint8_t {
+  classical,
+  hc0,
+  hc1,
+  hc2,
+  hc3,
+  clustered,
+  newey_west,
+  driscoll_kraay,
+  jackknife,  ///< Of clusters.
+};
 
-/// "classical", "HC0" to "HC3", "clustered" or "Newey-West".
+/// "classical", "HC0" to "HC3", "clustered", "Newey-West", "Driscoll-Kraay" or "jackknife".
 GRAMFIT_API std::string name_of(Errors errors);
 
 namespace detail {
@@ -39,17 +49,25 @@ GRAMFIT_API std::optional<Errors> errors_named(const std::string& name);
 // The braces keep -Wmissing-field-initializers quiet at designated initializers.
 // NOLINTBEGIN(readability-redundant-member-init)
 
+/// A slope for each level of a key, on each column of some inputs, such as a trend for each firm.
+/// The levels have intercepts only if the same key is absorbed too.
+struct Slopes {
+  Data key;
+  Data inputs;
+};
+
 /// For an estimator on rows. Each key has N rows, which hold numbers or have a Dictionary. The
 /// levels of a key of several columns are their combinations.
 struct Inference {
   Errors errors = Errors::classical;
-  std::vector<Data> clusters{};  ///< One or two, for Errors::clustered.
-  Index lags = 0;                ///< For Errors::newey_west.
+  std::vector<Data> clusters{};  ///< One to three for Errors::clustered, and one for the jackknife.
+  Index lags = 0;                ///< For Errors::newey_west and Errors::driscoll_kraay.
   /// Categories whose effects are fitted, but get no place among the coefficients.
   std::vector<Data> absorb{};
-  /// For Errors::newey_west. Lags then count the distinct times, and not the rows.
+  /// For those two, and needed by the second. Lags then count the distinct times, and not the rows.
   std::optional<Data> time{};
-  std::optional<Data> by{};  ///< For the same: each row's series. Lags stay within one.
+  std::optional<Data> by{};      ///< For Newey-West: each row's series. Lags stay within one.
+  std::vector<Slopes> slopes{};  ///< These are absorbed too.
 };
 
 /// Limits on the coefficients. Each side has one value for all of them, M values, or none. An

@@ -66,6 +66,8 @@ class Features {
   [[nodiscard]] std::vector<Part> parts() const;
   /// The raw columns of one term. The layout then gives only the number of inputs.
   [[nodiscard]] Features only(const Part& part) const;
+  /// Some of the terms, none of them shrunk, about the same origin.
+  [[nodiscard]] Features of_terms(const Indices& chosen) const;
   /// The columns of all terms but one, which keeps its place with none. The layout stays as it was.
   [[nodiscard]] Features without(Index term) const;
 

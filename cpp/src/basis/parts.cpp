@@ -77,6 +77,24 @@ Features Features::only(const Part& part) const {
   return result;
 }
 
+Features Features::of_terms(const Indices& chosen) const {
+  Indices first_widths{0};
+  for (const BoundTerm& bound : terms_)
+    first_widths.push_back(first_widths.back() + std::ssize(bound.leaves()));
+  Layout layout{Basis(), layout_.inputs, {}, {}, layout_.names};
+  std::vector<std::shared_ptr<const PlacedTerm>> placed;
+  std::vector<double> origin;
+  for (const Index t : chosen) {
+    placed.push_back(layout_.basis.terms()[t]);
+    layout.widths.insert(layout.widths.end(), layout_.widths.begin() + first_widths[t],
+                         layout_.widths.begin() + first_widths[t + 1]);
+    if (!raw())
+      std::copy_n(origin_of(terms_[t]), terms_[t].inputs.size(), std::back_inserter(origin));
+  }
+  layout.basis = Basis(std::move(placed));
+  return Features(std::move(layout)).about(std::move(origin));
+}
+
 Features Features::without(Index term) const {
   Features rest = *this;
   const BoundTerm& gone = terms_[term];

@@ -139,15 +139,15 @@ bool same_features(const Basis& a, const Basis& b) {
   });
 }
 
-Basis pinned(const Basis& basis, const Names& names) {
+Basis pinned(const Basis& basis, const std::vector<Column>& columns) {
   return replace_terms(spelled_out(basis), [&](PlacedTerm placed) {
     const bool chosen =
         !placed.placements.empty() && placed.placements.back().kind != Placement::Kind::matched;
     if (!placed.term->reads_inputs()) {
       placed.placements.clear();
     } else if (!chosen) {
-      if (names.empty()) refuse("X has no column left for the basis; give it a feature too");
-      placed.placements.push_back({Placement::Kind::rest, {names.begin(), names.end()}});
+      if (columns.empty()) refuse("X has no column left for the basis; give it a feature too");
+      placed.placements.push_back({Placement::Kind::rest, columns});
     }
     return std::vector{std::move(placed)};
   });

@@ -68,7 +68,7 @@ void ModelFrame::drop_gaps(const Watch& watch, Runtime& runtime) {
   Gaps gaps;
   gaps.watch(x_, columns_read(basis_, x_.cols()));
   if (y_) gaps.watch(*y_, watch.targets.value_or(first_indices(y_->cols())));
-  for (const Source& key : watch.keys) gaps.watch(key, {0});
+  for (const Source& key : watch.keys) gaps.watch(key, first_indices(key.cols()));
   if (weights_) gaps.watch(*weights_, {0});
   mask_ = std::make_shared<const RowMask>(std::move(gaps), x_.rows());
   // All that must be known now is whether some rows go and some stay, which the first few often

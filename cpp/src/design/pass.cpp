@@ -109,7 +109,7 @@ VecD Pass::scatter(Index size, const std::function<void(const Visit&, double*, d
 }
 
 void add_by_code(const std::int32_t* codes, Index rows, const double* values, RowMajor& sums) {
-  kernels().levels.add_by_code(codes, rows, values, sums.data(), sums.cols());
+  kernels().levels.add_by_code(codes, rows, values, nullptr, sums.data(), sums.cols());
 }
 
 void require_valid_rows(const Design& design, Runtime& runtime) {

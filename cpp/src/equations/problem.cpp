@@ -99,9 +99,7 @@ void Problem::convert(Sums<T>& sums) const {
   for (Index j = 0; j < m(); ++j) {
     const double bound = bounds[j] / sums.unit[j];
     if (sums.error < kUnitRoundoff && sums.norm(j) <= 2 * kStoredRounding * bound) {
-      sums.xx.col(j).setZero();
-      sums.xx.row(j).setZero();
-      sums.xy.row(j).setZero();
+      sums.clear(j);
     } else if (bound > 0) {
       ratio = std::max(ratio, bound / (intercept ? sums.norm(j) : sums.size(j)));
     }

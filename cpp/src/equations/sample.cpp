@@ -20,11 +20,12 @@ Sample::Sample(const Design& rows, const Factors* factors, bool has_intercept, P
       rows_(&rows),
       factors_(factors) {}
 
-Sample::Sample(const SumsAbout& sums, bool has_intercept, Runtime& threads)
+Sample::Sample(const SumsAbout& sums, bool has_intercept, Runtime& threads, Absorption taken)
     : intercept(has_intercept),
       precision(sums.sums.error < kUnitRoundoff ? Precision::extended : Precision::standard),
       runtime(threads),
-      sums_(&sums) {}
+      sums_(&sums),
+      taken_(std::move(taken)) {}
 
 const Features& Sample::about_origin() {
   if (rows_ != nullptr && !std::exchange(origin_chosen_, true)) moved_ = choose_origin(*rows_);
@@ -64,7 +65,7 @@ Problem Sample::pose(const Features& chosen, Penalty penalty) {
           k(),
           intercept,
           precision,
-          effects != nullptr ? effects->summary() : Absorption(),
+          effects != nullptr ? effects->summary() : taken_,
           implied_null(chosen, intercept),
           std::move(penalty)};
 }

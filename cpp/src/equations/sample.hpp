@@ -15,7 +15,8 @@ class Sample {
   /// The arguments must outlive this object. `factors` is null unless effects are absorbed.
   Sample(const Design& rows, const Factors* factors, bool has_intercept, Precision asked,
          Runtime& threads);
-  Sample(const SumsAbout& sums, bool has_intercept, Runtime& threads);
+  /// `taken` is what absorbed effects took off those sums.
+  Sample(const SumsAbout& sums, bool has_intercept, Runtime& threads, Absorption taken = {});
 
   [[nodiscard]] Index m() const { return features().count(); }
   [[nodiscard]] Index k() const { return rows_ != nullptr ? rows_->k() : sums_->sums.k(); }
@@ -24,6 +25,8 @@ class Sample {
   }
   /// The features about an origin that suits the data.
   const Features& about_origin();
+  /// From now on that is the origin which they have.
+  void keep_origin() { origin_chosen_ = true; }
   /// As they were given, or null.
   [[nodiscard]] const Design* given_rows() const { return rows_; }
   [[nodiscard]] const Factors* factors() const { return factors_; }
@@ -55,6 +58,7 @@ class Sample {
   const Design* rows_ = nullptr;
   const Factors* factors_ = nullptr;
   const SumsAbout* sums_ = nullptr;
+  Absorption taken_;
   bool origin_chosen_ = false;
   std::optional<Features> moved_;
   std::forward_list<Variant> variants_;

@@ -16,32 +16,24 @@ namespace gramfit {
 namespace detail {
 namespace {
 
-// With absorbed effects, the solver's R² is that of what they leave.
-void count_effects_in_r2(const Sample& sample, LeastSquaresFit& fit) {
-  const Absorbed* absorbed = sample.absorbed(fit.predictor.layout);
-  if (absorbed == nullptr) return;
-  fit.within_r2 = fit.r2;
-  for (Index t = 0; t < sample.k(); ++t) {
-    const double total = absorbed->summary().spread[sample.m() + t];
-    fit.r2[t] = total > 0 ? 1 - std::pow(std::sqrt(fit.rss[t]) / total, 2) : kNaN;
-  }
-}
-
 LeastSquaresFit fit_least_squares(const Given& given, const Options& options) {
   Model model(kLeastSquares, given, options);
   Sample& sample = model.sample();
   const Penalty penalty = Penalty::none(options.bounds, sample.m());
+  const auto solve_on = [&](Sample& rows) {
+    Solution solution = solve(rows, penalty, std::vector(rows.k(), 0.0), Wanted::covariance);
+    if (model.robust() && rows.precision == Precision::extended) solution.keep_low_parts();
+    return solution;
+  };
   return model.fit([&] {
-    Solution solution = solve(sample, penalty, std::vector(sample.k(), 0.0), Wanted::covariance);
-    if (model.robust() && sample.precision == Precision::extended) solution.keep_low_parts();
+    Solution solution = solve_on(sample);
     LeastSquaresFit fit = least_squares_of(solution, sample.factors());
-    if (model.robust()) {
-      model.set_robust_errors(
-          {fit.count, VecD::Constant(sample.k(), fit.df_resid), solution.moments.target_spread, {}},
-          fit);
-    }
-    count_effects_in_r2(sample, fit);
-    fit.df_bands.assign(sample.k(), fit.df_tests());
+    model.set_errors(fit, solution.moments.target_spread, [&](Sample& rows) -> Fit {
+      Solution other = solve_on(rows);
+      return least_squares_of(other);
+    });
+    if (const Absorbed* absorbed = sample.absorbed(fit.predictor.layout))
+      count_effects_in_r2(absorbed->summary().spread.tail(sample.k()), fit);
     return fit;
   });
 }
@@ -173,8 +165,10 @@ AdditiveFit fit_additive(const Given& given, const Lams& lams, const Options& op
     if (const Factors* factors = model.sample().factors())
       fit.count -= static_cast<double>(factors->singletons);
     if (!model.robust()) return fit;
+    const auto refit = [chosen = Lams(fit.lams.data(), fit.lams.data() + fit.lams.size())](
+                           Sample& rows) -> Fit { return fit_mixed(rows, chosen, nullptr); };
     model.set_robust_errors(
-        {fit.count, df_resid, shrinkage.total_norm, std::move(shrinkage.of_target)}, fit);
+        {fit.count, df_resid, shrinkage.total_norm, std::move(shrinkage.of_target), refit}, fit);
     for (const Index clusters : fit.cluster_counts) {
       for (double& df : fit.df_bands) df = std::min(df, static_cast<double>(clusters - 1));
     }

@@ -33,4 +33,10 @@ LeastSquaresFit least_squares_of(Solution& solution, const Factors* factors) {
   return fit;
 }
 
+void count_effects_in_r2(const VecD& totals, LeastSquaresFit& fit) {
+  fit.within_r2 = fit.r2;
+  for (Index t = 0; t < totals.size(); ++t)
+    fit.r2[t] = totals[t] > 0 ? 1 - std::pow(std::sqrt(fit.rss[t]) / totals[t], 2) : kNaN;
+}
+
 }  // namespace gramfit::detail

@@ -9,14 +9,21 @@ namespace {
 
 void check_errors(const Inference& inference) {
   const std::size_t ways = inference.clusters.size();
-  if (inference.errors == Errors::clustered ? ways < 1 || ways > 2 : ways > 0)
-    refuse("there are ", ways,
-           " columns of clusters; give one or two for clustered errors, and otherwise none");
-  if (inference.lags < 0 || (inference.lags > 0 && inference.errors != Errors::newey_west))
+  const Errors kind = inference.errors;
+  const std::size_t most = kind == Errors::clustered ? 3 : kind == Errors::jackknife ? 1 : 0;
+  if (ways > most || (ways == 0 && most > 0))
+    refuse(
+        "there are ", ways,
+        " columns of clusters; give one to three for clustered errors, one for the jackknife, and "
+        "otherwise none");
+  const bool serial = kind == Errors::newey_west || kind == Errors::driscoll_kraay;
+  if (inference.lags < 0 || (inference.lags > 0 && !serial))
     refuse("lags is ", inference.lags,
-           "; it must not be negative, and is for Newey-West errors only");
-  if ((inference.time || inference.by) && inference.errors != Errors::newey_west)
-    refuse("time and by are for Newey-West errors only; leave them out");
+           "; it must not be negative, and is for Newey-West and Driscoll-Kraay errors only");
+  if ((inference.time && !serial) || (inference.by && kind != Errors::newey_west))
+    refuse("time and by are for Newey-West errors, and time for Driscoll-Kraay; leave them out");
+  if (kind == Errors::driscoll_kraay && !inference.time)
+    refuse("Driscoll-Kraay errors have no time; give each row's");
 }
 
 }  // namespace
@@ -38,16 +45,19 @@ Model::Model(Choices choices, const Given& given, const Options& options, const 
 }
 
 void Model::read_rows(const Data& x, const Data& y, const Data* folds) {
-  absorbed_ = key_columns(options_.inference.absorb, "absorb", rows_in(x), runtime_);
   const Inference& inference = options_.inference;
+  absorbed_ = FactorKeys(inference.absorb, inference.slopes, rows_in(x), runtime_);
   keys_.clusters = key_columns(inference.clusters, "the clusters", rows_in(x), runtime_);
-  Watch watch{std::nullopt, absorbed_};
+  Watch watch{std::nullopt, absorbed_.all()};
   watch.keys.insert(watch.keys.end(), keys_.clusters.begin(), keys_.clusters.end());
   if (inference.time)
     watch.keys.push_back(
         keys_.time.emplace(key_column(*inference.time, "time", rows_in(x), runtime_)));
   if (inference.by)
     watch.keys.push_back(keys_.by.emplace(key_column(*inference.by, "by", rows_in(x), runtime_)));
+  // The rows of one time are summed as those of a cluster are.
+  if (inference.errors == Errors::driscoll_kraay)
+    keys_.clusters = {std::exchange(keys_.time, std::nullopt).value()};
   if (folds != nullptr && options_.missing == Missing::drop)
     watch.keys.push_back(key_column(*folds, "cv", rows_in(x), runtime_));
   frame_.emplace(x, &y, options_.basis, options_, runtime_, watch).require_rows();
@@ -61,6 +71,8 @@ void Model::draw_sample(Precision precision) {
   sample_.reset();
   const Design& rows = rows_.emplace(frame_.value().design(runtime_, &sizes_));
   if (!absorbed_.empty() && !factors_) factors_.emplace(absorbed_, rows.weights(), runtime_);
+  if (factors_ && !factors_->slopes.empty() && !factors_->has_leverages())
+    require_allowed(kSeveralAbsorbed | choices_of(options_));
   sample_.emplace(rows, factors_ ? &*factors_ : nullptr,
                   factors_ || wants_intercept(options_, rows.features()), precision, runtime_);
 }
@@ -91,10 +103,17 @@ void Model::read_sums(const Moments::Impl& moments) {
 
 // Returns whether they are precise enough. What they have left to explain is orthogonal to the
 // rest, so it reaches the coefficients only as its square; but it could hide a dependence.
-bool Model::add_effects(Fit& fit) {
-  const Absorbed* absorbed = sample().absorbed(fit.predictor.layout);
+bool Model::add_effects(Fit& fit, const Embedding* embedding) {
+  const Absorbed* absorbed =
+      sample().absorbed(embedding != nullptr ? embedding->whole.layout() : fit.predictor.layout);
   if (absorbed == nullptr) return true;
-  fit.absorbed = absorbed->effects_for(prediction_functions(fit).topRows(fit.coef.rows()));
+  MatDd functions = prediction_functions(fit);
+  if (embedding != nullptr)
+    functions = embedding->lifted(functions, fit.predictor.centre, false, runtime_) -
+                embedding->target_parts;
+  absorbed->add_effects(functions.topRows(functions.rows() - 1),
+                        embedding != nullptr ? embedding->targets : first_indices(functions.cols()),
+                        fit);
   Report& report = fit.report;
   const double error = std::min(1.0, std::pow(absorbed->relative_error() * report.condition, 2));
   report.error = std::max(report.error, error);
@@ -104,7 +123,23 @@ bool Model::add_effects(Fit& fit) {
           error <= kCoefTolerance / 10 && absorbed->row_error() <= kPredictionTolerance);
 }
 
-void Model::finish(Fit& fit) {
+void Model::set_errors(LeastSquaresFit& fit, const VecD& spreads, Refit refit,
+                       const Embedding* embedding) {
+  if (robust()) {
+    set_robust_errors({fit.count,
+                       VecD::Constant(spreads.size(), fit.df_resid),
+                       spreads,
+                       {},
+                       std::move(refit),
+                       embedding},
+                      fit);
+  }
+  fit.df_bands.assign(fit.coef.cols(), fit.df_tests());
+}
+
+void Model::complete(Fit& fit, const Embedding* embedding) {
+  completed_ = true;
+  precise_ = add_effects(fit, embedding) && precise_;
   if (factors_) fit.n_rows -= static_cast<double>(factors_->singletons);
   fit.n_dropped = frame_ ? frame_->dropped(runtime_) : moments_->dropped.value_or(0);
   fit.predictor.drops_missing =
@@ -112,7 +147,6 @@ void Model::finish(Fit& fit) {
   fit.predictor.threads = runtime_.threads_asked();
   fit.report.isa = kernels().name;
   fit.report.threads = runtime_.threads_used();
-  runtime_.finish();
 }
 
 }  // namespace gramfit::detail

@@ -26,19 +26,30 @@ class Model {
   /// `folds` are the keys that cross-validation will read, whose gaps drop rows too.
   Model(Choices choices, const Given& given, const Options& options, const Data* folds = nullptr);
 
-  /// Calls the recipe, which returns a fit of sample(). It is called again, in double-double, if
-  /// the absorbed effects or the robust errors turn out to need that.
+  /// Calls the recipe, which returns a fit of sample(). It is called again, in double-double, if it
+  /// or the absorbed effects or the robust errors turn out to need that.
   template <class Recipe>
   auto fit(Recipe recipe) {
     std::invoke_result_t<Recipe> result;
     Ladder::of(sample().precision).climb([&](Step step) {
       if (step.extended()) sample().precision = Precision::extended;
+      precise_ = true;
+      completed_ = false;
       result = recipe();
-      return (add_effects(result) && errors_precise_) || step.last;
+      if (!completed_ && (precise_ || step.last)) complete(result);
+      return precise_ || step.last;
     });
-    finish(result);
+    runtime_.finish();
     return result;
   }
+  /// For a recipe whose sums are not precise enough. Returns whether it will be called again.
+  bool asks_for_digits() {
+    precise_ = false;
+    return sample().precision == Precision::automatic;
+  }
+  /// Adds the absorbed effects, and what else the call knows. A recipe whose fits are embedded does
+  /// that itself.
+  void complete(Fit& fit, const Embedding* embedding = nullptr);
 
   Sample& sample() { return sample_.value(); }
   /// The options' `penalty` and `bounds`, on standardised features if they ask for that.
@@ -49,22 +60,26 @@ class Model {
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] bool robust() const { return options_.inference.errors != Errors::classical; }
   void set_robust_errors(const Fitted& fitted, GaussianFit& fit) {
-    errors_precise_ = set_robust_covariance(sample(), options_.inference, keys_, fitted, fit);
+    precise_ = set_robust_covariance(sample(), options_.inference, keys_, fitted, fit) && precise_;
   }
+  /// The same for least squares, if the options ask for it. `spreads` are the targets' centred
+  /// norms.
+  void set_errors(LeastSquaresFit& fit, const VecD& spreads, Refit refit,
+                  const Embedding* embedding = nullptr);
 
  private:
   void read_rows(const Data& x, const Data& y, const Data* folds);
   void draw_sample(Precision precision);
   void read_sums(const Moments::Impl& moments);
-  bool add_effects(Fit& fit);
-  void finish(Fit& fit);
+  bool add_effects(Fit& fit, const Embedding* embedding);
 
   const Options& options_;
   const Moments::Impl* moments_;
   Runtime runtime_;
-  std::vector<Source> absorbed_;
+  FactorKeys absorbed_;
   ErrorKeys keys_;
-  bool errors_precise_ = true;
+  bool precise_ = true;
+  bool completed_ = false;
   std::optional<ModelFrame> frame_;
   SmoothSizes sizes_;
   std::optional<Design> rows_;

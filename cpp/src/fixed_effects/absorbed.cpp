@@ -31,8 +31,8 @@ Absorbed::Absorbed(const Design& design, const Factors& factors, Runtime& runtim
     : factors_(factors), runtime_(runtime), rest_(design.transformed(*this)) {
   shift_ = provisional_mean(rest_, rest_.all());
   const Index width = design.m() + design.k();
-  for (const Codes& codes : factors.codes)
-    require_memory(4 * cells(codes.count(), width + 1), "the effects of ", codes.count(),
+  for (std::size_t f = 0; f < tables(); ++f)
+    require_memory(4 * cells(codes(f).count(), width + 1), "the effects of ", codes(f).count(),
                    " levels");
   VecD squares;
   std::vector<RowMajor> sums = sum_levels(squares);
@@ -44,11 +44,12 @@ Absorbed::Absorbed(const Design& design, const Factors& factors, Runtime& runtim
     summary_.spread = exact.norms.cwiseProduct(exact.moments.unit);
   }
   const VecD& largest =
-      *std::ranges::max_element(level_weights_, {}, [](const VecD& each) { return each.size(); });
+      *std::ranges::max_element(std::span(level_weights_).first(factors.codes.size()), {},
+                                [](const VecD& each) { return each.size(); });
   summary_.df = factors.df;
   summary_.log_det = largest.array().log().sum() - std::log(largest.sum());
 
-  equations_.emplace(factors.codes, design.weights(), level_weights_, runtime);
+  equations_.emplace(factors, design.weights(), level_weights_, runtime);
   const VecD explained =
       add_step(sums, summary_.spread).cwiseProduct(inverse_or_zero(summary_.spread));
   const VecD left = (1 - explained.array().square()).max(kLeastRemainder * kLeastRemainder).sqrt();
@@ -62,9 +63,9 @@ Absorbed::Absorbed(const Design& design, const Factors& factors, Runtime& runtim
 std::vector<RowMajor> Absorbed::sum_levels(VecD& squares) {
   const Index width = shift_.size();
   std::vector<RowMajor> sums;
-  sums.reserve(factors_.codes.size());
-  for (const Codes& codes : factors_.codes)
-    sums.emplace_back(RowMajor::Zero(codes.count(), width + 1));
+  sums.reserve(tables());
+  for (std::size_t f = 0; f < tables(); ++f)
+    sums.emplace_back(RowMajor::Zero(codes(f).count(), width + 1));
   const Standardisation standard{shift_, {}};
   const VecD about_shift =
       Pass::scattering(rest_, width + 1, runtime_)
@@ -79,7 +80,10 @@ std::vector<RowMajor> Absorbed::sum_levels(VecD& squares) {
               },
               [&](Rows rows, const double* values) {
                 for (std::size_t f = 0; f < sums.size(); ++f)
-                  add_by_code(&factors_.codes[f].of_row[rows.first], rows.count, values, sums[f]);
+                  kernels().levels.add_by_code(
+                      &codes(f).of_row[rows.first], rows.count, values,
+                      slope(f) != nullptr ? &slope(f)->high[rows.first] : nullptr, sums[f].data(),
+                      width + 1);
               });
   const VecD totals = sums[0].colwise().sum();
   const VecD mean = totals.head(width) / totals[width];
@@ -101,9 +105,9 @@ std::vector<RowMajor> Absorbed::sum_levels(VecD& squares) {
 std::vector<RowMajor> Absorbed::sum_levels_exactly(VecD& remaining) {
   const Index width = shift_.size();
   std::vector<MatDd> sums;
-  sums.reserve(factors_.codes.size());
-  for (const Codes& codes : factors_.codes)
-    sums.emplace_back(MatDd::Zero(width + 1, codes.count()));
+  sums.reserve(tables());
+  for (std::size_t f = 0; f < tables(); ++f)
+    sums.emplace_back(MatDd::Zero(width + 1, codes(f).count()));
   const Standardisation standard{shift_, {}};
   const VecD units = summary_.spread.unaryExpr(&nearest_power);
   const VecD squares =
@@ -126,8 +130,10 @@ std::vector<RowMajor> Absorbed::sum_levels_exactly(VecD& remaining) {
                                                      rows.count);
                 for (std::size_t f = 0; f < sums.size(); ++f) {
                   for (Index i = 0; i < rows.count; ++i) {
-                    if (const std::int32_t code = factors_.codes[f].of_row[rows[i]]; code >= 0)
-                      sums[f].col(code) += values.col(i);
+                    const std::int32_t code = codes(f).of_row[rows[i]];
+                    if (code >= 0 && slope(f) == nullptr) sums[f].col(code) += values.col(i);
+                    if (code >= 0 && slope(f) != nullptr)
+                      sums[f].col(code) += values.col(i) * input(f, rows[i]);
                   }
                 }
               });
@@ -161,8 +167,11 @@ VecD Absorbed::add_step(const std::vector<RowMajor>& sums, const VecD& norms) {
                      .cwiseProduct(sums[f] * inverse.asDiagonal())
                      .colwise()
                      .sum();
-    const VecD shares = level_weights_[f] / level_weights_[f].sum();
-    steps[f].rowwise() -= (shares.asDiagonal() * steps[f]).colwise().sum().eval();
+    const VecD shares = level_weights_[f] / level_weights_[0].sum();
+    const VecD mean = (shares.asDiagonal() * steps[f]).colwise().sum();
+    steps[slope(f) != nullptr ? 0 : f].rowwise() -= mean.transpose();
+  }
+  for (std::size_t f = 0; f < steps.size(); ++f) {
     for (Index at = 0; refined() && at < steps[f].size(); ++at) {
       const Dd sum = Dd(high_[f](at), low_[f](at)) + steps[f](at);
       high_[f](at) = sum.hi;
@@ -177,6 +186,7 @@ VecD Absorbed::add_step(const std::vector<RowMajor>& sums, const VecD& norms) {
 void Absorbed::refine() {
   if (refined()) return;
   for (const RowMajor& each : high_) low_.emplace_back(RowMajor::Zero(each.rows(), each.cols()));
+  if (!factors_.slopes.empty() && factors_.has_leverages()) sum_level_grams();
   const VecD sizes =
       summary_.spread.binaryExpr(shift_ * std::sqrt(level_weights_[0].sum()), &hypotenuse);
   for (int round = 0; round < kMostRounds; ++round) {
@@ -184,7 +194,8 @@ void Absorbed::refine() {
     const VecD goal = (kLastStep * remaining_).cwiseMax(kLastStepOfAll * sizes);
     VecD norms = goal / kEffectTolerance / 4;
     for (std::size_t f = 0; f < sums.size(); ++f) {
-      const VecD per_weight = level_weights_[f].cwiseSqrt().cwiseInverse();
+      const VecD per_weight =
+          inverse_or_zero(slope(f) != nullptr ? slope(f)->squares : level_weights_[f]).cwiseSqrt();
       for (Index j = 0; j < norms.size(); ++j)
         norms[j] = std::max(norms[j], safe_norm(sums[f].col(j).cwiseProduct(per_weight)));
     }
@@ -205,14 +216,18 @@ void Absorbed::apply(Rows rows, const Indices& own, const double* scale, const C
   double* sums = spare.size() > 0 ? spare.data() : room.data();
   double* turned = sums + most * width;
   std::array<std::int32_t, blocking::kRows> listed;
+  std::array<double, blocking::kRows> inputs;
   for (Index first = 0; first < rows.count; first += most) {
     const Rows part = rows.slice(first, most);
     std::fill_n(sums, part.count * width, 0.0);
     for (std::size_t f = 0; f < high_.size(); ++f) {
-      const std::vector<std::int32_t>& codes = factors_.codes[f].of_row;
-      for (Index i = 0; i < part.count && part.index != nullptr; ++i) listed[i] = codes[part[i]];
-      kernels().levels.gather(part.index != nullptr ? listed.data() : &codes[part.first],
-                              part.count, high_[f].data(), sums, width);
+      const std::vector<std::int32_t>& all = codes(f).of_row;
+      for (Index i = 0; i < part.count && part.index != nullptr; ++i) listed[i] = all[part[i]];
+      for (Index i = 0; i < part.count && slope(f) != nullptr; ++i)
+        inputs[i] = slope(f)->high[part[i]];
+      kernels().levels.gather(part.index != nullptr ? listed.data() : &all[part.first], part.count,
+                              high_[f].data(), slope(f) != nullptr ? inputs.data() : nullptr, sums,
+                              width);
     }
     kernels().pack.to_columns(strided(Eigen::Map<const RowMajor>(sums, part.count, width)), nullptr,
                               turned, most);
@@ -233,8 +248,9 @@ void Absorbed::apply_exactly(Rows rows, const Indices& own, const double* scale,
       const Columns values = columns(z, j);
       for (Index i = 0; i < rows.count; ++i) {
         // A row with no code has weight 0, so any level will do for it.
-        const Index level = std::max(0, factors_.codes[f].of_row[rows[i]]);
-        const Dd effect(high_[f](level, own[j]), refined() ? low_[f](level, own[j]) : 0.0);
+        const Index level = std::max(0, codes(f).of_row[rows[i]]);
+        Dd effect(high_[f](level, own[j]), refined() ? low_[f](level, own[j]) : 0.0);
+        if (slope(f) != nullptr) effect *= input(f, rows[i]);
         const Dd rest =
             Dd(values.hi[i], values.lo[i]) -
             Dd(root.hi[i], root.lo[i]) * scaled(effect, scale != nullptr ? scale[j] : 1.0);
@@ -258,28 +274,63 @@ double Absorbed::row_error() const {
   return std::min(error.maxCoeff(), relative_error()) * equations_->unevenness();
 }
 
-Dd Absorbed::inverse_level_weight(Index row) const {
-  const Index level = std::max(0, factors_.codes[0].of_row[row]);
-  return refined() ? Dd(1.0) / exact_weights_[level] : Dd(1 / level_weights_[0][level]);
+void Absorbed::sum_level_grams() {
+  const Index size = std::ssize(factors_.slopes) + 1;
+  const std::vector<std::int32_t>& levels = factors_.codes[0].of_row;
+  require_memory(2 * cells(size * size, factors_.codes[0].count()), "the leverages of slopes");
+  level_grams_ = MatDd::Zero(size * size, factors_.codes[0].count());
+  for (Index row = 0; row < std::ssize(levels); ++row) {
+    if (row % blocking::kRows == 0) runtime_.poll();
+    if (levels[row] < 0) continue;
+    Dd weight(1.0);
+    if (rest_.weights())
+      rest_.weights()->load({row, 1}, 0, nullptr, {&weight.hi, &weight.lo, 0, 1, 1});
+    for (Index j = 0; j < size; ++j) {
+      for (Index i = 0; i < size; ++i)
+        level_grams_(j * size + i, levels[row]) += weight * regressor(i, row) * regressor(j, row);
+    }
+  }
 }
 
-std::vector<AbsorbedFactor> Absorbed::effects_for(const MatDd& coef) const {
+// A level's regressors v are orthogonal to within a rounding. So with a = v over their squares,
+// 2·aᵀv − aᵀGa misses vᵀG⁻¹v only by the square of that.
+Dd Absorbed::leverage_per_weight(Index row) const {
+  const Index level = std::max(0, factors_.codes[0].of_row[row]);
+  const Index size = std::ssize(factors_.slopes) + 1;
+  if (size == 1 && refined()) return Dd(1.0) / exact_weights_[level];
+  const auto share = [&](Index j) {
+    const double squares = (j == 0 ? level_weights_[0] : factors_.slopes[j - 1]->squares)[level];
+    return squares > 0 ? regressor(j, row).hi / squares : 0.0;
+  };
+  Dd sum;
+  for (Index j = 0; j < size; ++j) {
+    sum += regressor(j, row) * (refined() ? 2 * share(j) : share(j));
+    for (Index i = 0; i < size && refined(); ++i)
+      sum -= level_grams_(j * size + i, level) * share(i) * share(j);
+  }
+  return sum;
+}
+
+void Absorbed::add_effects(const MatDd& coef, const Indices& targets, Fit& fit) const {
   const Index m = coef.rows();
-  const Index k = coef.cols();
+  const auto left = [&]<class T>(const Mat<T>& table, const Mat<T>& slopes) {
+    Mat<T> effects = -product(table.leftCols(m), slopes, runtime_);
+    for (Index t = 0; t < effects.cols(); ++t) {
+      if (targets[t] >= 0) effects.col(t) += table.col(m + targets[t]);
+    }
+    return effects;
+  };
   std::vector<AbsorbedFactor> all(high_.size());
   for (std::size_t f = 0; f < all.size(); ++f) {
     if (!refined()) {
-      all[f].effects =
-          to_matrix(high_[f].rightCols(k) -
-                    product(high_[f].leftCols(m), MatD(coef.cast<double>()), runtime_));
+      all[f].effects = to_matrix(left(MatD(high_[f]), MatD(coef.cast<double>())));
       continue;
     }
-    const MatDd own = from_parts(high_[f], low_[f]);
-    const MatDd effects = own.rightCols(k) - product(own.leftCols(m), coef, runtime_);
+    const MatDd effects = left(from_parts(high_[f], low_[f]), coef);
     all[f].effects = to_matrix(effects.cast<double>());
     all[f].effects_low = to_matrix(low_parts(effects));
   }
-  return factors_.complete(std::move(all));
+  factors_.complete(std::move(all), fit);
 }
 
 }  // namespace gramfit::detail

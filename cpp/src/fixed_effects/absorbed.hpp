@@ -38,12 +38,35 @@ class Absorbed : public RowTransform {
 
   [[nodiscard]] const Design& rest() const { return rest_; }
   [[nodiscard]] const Absorption& summary() const { return summary_; }
-  /// Of a row's level of the first factor.
-  [[nodiscard]] Dd inverse_level_weight(Index row) const;
-  /// The effects on the targets that go with these M × K coefficients of the design's features.
-  [[nodiscard]] std::vector<AbsorbedFactor> effects_for(const MatDd& coef) const;
+  /// What the effects add to a row's leverage, over its weight. See Factors::has_leverages().
+  [[nodiscard]] Dd leverage_per_weight(Index row) const;
+  /// Gives the fit the effects on some of the targets, or for −1 on none, less those on the
+  /// design's features times these coefficients.
+  void add_effects(const MatDd& coef, const Indices& targets, Fit& fit) const;
 
  private:
+  void sum_level_grams();
+  /// 1, and then the inputs of the slopes.
+  [[nodiscard]] Dd regressor(Index j, Index row) const {
+    return j == 0 ? Dd(1.0)
+                  : Dd(factors_.slopes[j - 1]->high[row], factors_.slopes[j - 1]->low[row]);
+  }
+  // The effects lie in tables: one for each factor, and then one for each input that has slopes.
+  [[nodiscard]] std::size_t tables() const {
+    return factors_.codes.size() + factors_.slopes.size();
+  }
+  /// Null for the table of a factor.
+  [[nodiscard]] const SlopeColumn* slope(std::size_t f) const {
+    return f < factors_.codes.size() ? nullptr : factors_.slopes[f - factors_.codes.size()];
+  }
+  [[nodiscard]] const Codes& codes(std::size_t f) const {
+    return slope(f) != nullptr ? *slope(f)->codes : factors_.codes[f];
+  }
+  /// What a row's effect in that table is multiplied by.
+  [[nodiscard]] Dd input(std::size_t f, Index row) const {
+    return slope(f) != nullptr ? Dd(slope(f)->high[row], slope(f)->low[row]) : Dd(1.0);
+  }
+
   void apply_exactly(Rows rows, const Indices& own, const double* scale, const Columns& z) const;
   std::vector<RowMajor> sum_levels(VecD& squares);
   std::vector<RowMajor> sum_levels_exactly(VecD& remaining);
@@ -53,10 +76,12 @@ class Absorbed : public RowTransform {
   Runtime& runtime_;
   Design rest_;
   VecD shift_;
-  std::vector<VecD> level_weights_;
-  VecDd exact_weights_;  // The first factor's, once the effects are refined.
+  std::vector<VecD> level_weights_;  // For each table, the weighted sums of its input.
+  VecDd exact_weights_;              // The first factor's, once the effects are refined.
+  MatDd level_grams_;                // The same for its regressors, with a column for each level.
   std::optional<LevelEquations> equations_;
-  // For each factor, levels × (M + K). Their weighted means are 0, so each column keeps its own.
+  // For each table, levels × (M + K). Together they have a weighted mean of 0, so each column keeps
+  // its own.
   std::vector<RowMajor> high_;
   std::vector<RowMajor> low_;
   VecD remaining_;  // M + K: the centred norms that are left.

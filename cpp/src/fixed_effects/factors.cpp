@@ -2,6 +2,9 @@
 
 #include <numeric>
 
+#include "data/keys.hpp"
+#include "runtime/refuse.hpp"
+
 namespace gramfit::detail {
 namespace {
 
@@ -90,13 +93,33 @@ Codes kept_rows(Codes codes, Keeps keeps) {
 
 }  // namespace
 
-Factors::Factors(const std::vector<Source>& keys, const std::optional<Source>& weights,
-                 Runtime& runtime)
-    : keys_(keys), components_(keys.size()) {
-  const Index count = std::ssize(keys);
+FactorKeys::FactorKeys(const std::vector<Data>& factors, const std::vector<Slopes>& slopes,
+                       Index rows, Runtime& runtime)
+    : intercepts(key_columns(factors, "absorb", rows, runtime)),
+      constant(factors.empty() && !slopes.empty()) {
+  static constexpr bool kLevel = false;
+  if (constant) intercepts.emplace_back(view(&kLevel, rows, 1, 0, 0), "absorb");
+  for (const Slopes& each : slopes) {
+    of_slopes.push_back(key_column(each.key, "absorb", rows, runtime));
+    if (inputs.emplace_back(each.inputs, "absorb").rows() != rows)
+      refuse("X has ", rows, " rows and the inputs of absorbed slopes have ", inputs.back().rows(),
+             "; give one for each");
+  }
+}
+
+std::vector<Source> FactorKeys::all() const {
+  std::vector<Source> each = intercepts;
+  each.insert(each.end(), of_slopes.begin(), of_slopes.end());
+  each.insert(each.end(), inputs.begin(), inputs.end());
+  return each;
+}
+
+Factors::Factors(const FactorKeys& keys, const std::optional<Source>& weights, Runtime& runtime)
+    : keys_(keys), components_(keys.intercepts.size()) {
+  const Index count = std::ssize(keys.intercepts);
   std::vector<Codes> all;
   all.reserve(count);
-  for (const Source& key : keys) all.emplace_back(key, weights, runtime);
+  for (const Source& key : keys.intercepts) all.emplace_back(key, weights, runtime);
   Eigen::Matrix<Index, Eigen::Dynamic, Eigen::Dynamic> linked(count, count);
   std::vector<bool> redundant(count);
   for (Index f = 0; f < count; ++f) {
@@ -119,6 +142,11 @@ Factors::Factors(const std::vector<Source>& keys, const std::optional<Source>& w
   for (Index f = 0; f < count; ++f)
     given_.push_back(&(redundant[f] ? set_aside_ : codes).emplace_back(std::move(all[f])));
   find_singletons(weights);
+  count_intercepts(linked);
+  if (!keys.of_slopes.empty()) add_slopes(weights, runtime);
+}
+
+void Factors::count_intercepts(const Eigen::Matrix<Index, Eigen::Dynamic, Eigen::Dynamic>& linked) {
   if (singletons > 0) {
     df = static_cast<double>(singletons) +
          (counted_[0].count() > 0 ? independent_effects(pointers_to(counted_)) : -1.0);
@@ -130,6 +158,60 @@ Factors::Factors(const std::vector<Source>& keys, const std::optional<Source>& w
   df = independent_effects(pointers_to(codes), [&](const Codes* a, const Codes* b) {
     return linked(place(a), place(b));
   });
+}
+
+void Factors::add_slopes(const std::optional<Source>& weights, Runtime& runtime) {
+  std::deque<Codes> counted;
+  for (std::size_t s = 0; s < keys_.of_slopes.size(); ++s) {
+    const Codes* own = codes_of(keys_.of_slopes[s]);
+    if (own == nullptr) own = &slope_codes_.emplace_back(keys_.of_slopes[s], weights, runtime);
+    const Source& inputs = keys_.inputs[s];
+    const bool centred =
+        std::ranges::any_of(codes, [&](const Codes& factor) { return is_nested(factor, *own); });
+    for (const SlopeColumn& column :
+         slope_sets_.emplace_back(inputs, *own, centred, weights, runtime).columns)
+      slopes.push_back(&column);
+    // A singleton has spent its degree of freedom, and can determine no slope.
+    std::optional<LevelSlopes> without;
+    if (singletons > 0) {
+      own = &counted.emplace_back(without_singletons(*own));
+      if (own->count() == 0) {
+        slope_counts_.push_back(0);
+        continue;
+      }
+      without.emplace(inputs, *own, centred, weights, runtime);
+    }
+    const LevelSlopes& set = without ? *without : slope_sets_.back();
+    std::vector<const Codes*> others = pointers_to(singletons > 0 ? counted_ : codes);
+    std::erase_if(others,
+                  [&](const Codes* other) { return centred && other->of_row == own->of_row; });
+    double& determined = slope_counts_.emplace_back(0);
+    for (Index j = 0; j < inputs.cols(); ++j) {
+      std::vector<const Codes*> twins;
+      for (std::size_t earlier = 0; earlier < s; ++earlier) {
+        for (Index i = 0; i < keys_.inputs[earlier].cols(); ++i) {
+          if (keys_.inputs[earlier].select({i}).is_same_column(inputs.select({j})))
+            twins.push_back(singletons > 0 ? &counted[earlier]
+                                           : slope_sets_[earlier].columns[0].codes);
+        }
+      }
+      df += set.independent(j, others, twins);
+      determined += set.independent(j, {}, twins);
+    }
+  }
+}
+
+bool Factors::has_leverages() const {
+  return codes.size() == 1 && slope_sets_.size() <= 1 &&
+         (slopes.empty() || slopes[0]->codes->of_row == codes[0].of_row);
+}
+
+bool Factors::all_nested_in(const Codes& clusters) const {
+  const auto nested = [&](const Codes& factor) {
+    return is_nested(singletons > 0 ? without_singletons(factor) : factor, clusters);
+  };
+  return std::ranges::all_of(codes, nested) &&
+         std::ranges::all_of(slopes, [&](const SlopeColumn* each) { return nested(*each->codes); });
 }
 
 // Each level keeps the number of its rows and their exclusive or, which is the last row's own.
@@ -170,9 +252,10 @@ void Factors::find_singletons(const std::optional<Source>& weights) {
 }
 
 const Codes* Factors::codes_of(const Source& key) const {
+  const std::vector<Source>& all = keys_.intercepts;
   const auto found =
-      std::ranges::find_if(keys_, [&](const Source& own) { return own.is_same_column(key); });
-  return found != keys_.end() ? given_[found - keys_.begin()] : nullptr;
+      std::ranges::find_if(all, [&](const Source& own) { return own.is_same_column(key); });
+  return found != all.end() ? given_[found - all.begin()] : nullptr;
 }
 
 Codes Factors::without_singletons(const Codes& all) const {
@@ -185,14 +268,22 @@ std::optional<double> Factors::nested_df(const std::vector<Codes>& clusters) con
   for (const Codes& factor : set_aside_) coarse.push_back(without_singletons(factor));
   std::vector<const Codes*> nested = pointers_to(singletons > 0 ? counted_ : codes);
   for (const Codes& factor : coarse) nested.push_back(&factor);
-  std::erase_if(nested, [&](const Codes* factor) {
-    return std::ranges::none_of(clusters,
-                                [&](const Codes& each) { return is_nested(*factor, each); });
-  });
-  return nested.empty() ? std::nullopt : std::optional(independent_effects(nested));
+  const auto within = [&](const Codes& factor) {
+    return std::ranges::any_of(clusters,
+                               [&](const Codes& each) { return is_nested(factor, each); });
+  };
+  std::erase_if(nested, [&](const Codes* factor) { return !within(*factor); });
+  std::optional<double> count;
+  if (!nested.empty()) count = independent_effects(nested);
+  for (std::size_t s = 0; s < slope_sets_.size(); ++s) {
+    const Codes& own = *slope_sets_[s].columns[0].codes;
+    if (within(singletons > 0 ? without_singletons(own) : own))
+      count = count.value_or(0) + slope_counts_[s];
+  }
+  return count;
 }
 
-std::vector<AbsorbedFactor> Factors::complete(std::vector<AbsorbedFactor> solved) const {
+void Factors::complete(std::vector<AbsorbedFactor> solved, Fit& fit) const {
   const Index targets = solved[0].effects.cols();
   std::vector<AbsorbedFactor> all(given_.size());
   for (std::size_t f = 0, next = 0; f < all.size(); ++f) {
@@ -203,9 +294,29 @@ std::vector<AbsorbedFactor> Factors::complete(std::vector<AbsorbedFactor> solved
     }
     all[f].components = components_[f];
     all[f].first_rows = given_[f]->first_rows;
-    all[f].levels = levels_at(keys_[f], given_[f]->first_rows);
+    all[f].levels = levels_at(keys_.intercepts[f], given_[f]->first_rows);
   }
-  return all;
+  fit.absorbed_slopes.assign(slope_sets_.size(), {});
+  auto next = solved.begin() + std::ssize(codes);
+  for (std::size_t s = 0; s < slope_sets_.size(); ++s) {
+    AbsorbedSlopes& own = fit.absorbed_slopes[s];
+    const std::vector<SlopeColumn>& each = slope_sets_[s].columns;
+    own.first_rows = each[0].codes->first_rows;
+    own.levels = levels_at(keys_.of_slopes[s], own.first_rows);
+    own.effects = Matrix(std::ssize(own.levels), std::ssize(each) * targets);
+    if (next->effects_low.size() > 0) own.effects_low = own.effects;
+    for (Index j = 0; j < std::ssize(each); ++j, ++next) {
+      map(own.effects).middleCols(j * targets, targets) = map(next->effects);
+      if (own.effects_low.size() > 0)
+        map(own.effects_low).middleCols(j * targets, targets) = map(next->effects_low);
+    }
+    slope_sets_[s].complete(own);
+  }
+  if (keys_.constant) {
+    fit.absorbed_slopes[0].offset = to_vector(map(all[0].effects).row(0).transpose());
+    all.clear();
+  }
+  fit.absorbed = std::move(all);
 }
 
 }  // namespace gramfit::detail

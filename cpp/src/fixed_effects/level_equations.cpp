@@ -32,14 +32,14 @@ void add_columns(const RowMajor& from, const VecD& factors, RowMajor& to) {
 
 }  // namespace
 
-LevelEquations::LevelEquations(const std::vector<Codes>& factors,
-                               const std::optional<Source>& weights,
+LevelEquations::LevelEquations(const Factors& factors, const std::optional<Source>& weights,
                                const std::vector<VecD>& level_weights, Runtime& runtime)
     : graph_(factors, weights, level_weights, runtime),
+      factors_(factors),
       level_weights_(level_weights),
       runtime_(runtime),
       within_(graph_.others().size()) {
-  if (within_.empty()) return;
+  if (graph_.nodes() == 0) return;
   list_edges();
   precondition(false);
 }
@@ -49,6 +49,7 @@ void LevelEquations::list_edges() {
   for (Index a = 0; a < count; ++a) {
     if (!(within_[a] = graph_.edges(a, a))) return;
   }
+  if (!factors_.slopes.empty()) return;
   std::vector<Edge> all;
   for (Index a = 0; a < count; ++a) {
     for (Index b = a + 1; b < count; ++b) {
@@ -75,6 +76,10 @@ void LevelEquations::precondition(bool whole) {
       diagonal.segment(graph_.first_node(a), graph_.count(a)) = level_weights_[graph_.others()[a]];
       may_improve_ = true;
     }
+  }
+  for (Index a = std::ssize(within_); const SlopeColumn* slope : factors_.slopes) {
+    diagonal.segment(graph_.first_node(a), graph_.count(a)) = slope->squares;
+    ++a;
   }
   preconditioner_.emplace(edges, diagonal, runtime_);
 }
@@ -134,10 +139,12 @@ double LevelEquations::iterate(RowMajor residual, const VecD& norms, RowMajor& x
 double LevelEquations::solve(std::vector<RowMajor>& sums, const VecD& norms) {
   RowMajor& means = sums[graph_.eliminated()];
   means.array().colwise() /= level_weights_[graph_.eliminated()].array();
-  if (within_.empty()) return 0;
+  if (graph_.nodes() == 0) return 0;
+  Indices tables = graph_.others();
+  for (Index f = std::ssize(factors_.codes); f < std::ssize(sums); ++f) tables.push_back(f);
   RowMajor rhs = graph_.against_levels(means);
-  for (Index a = 0; a < std::ssize(within_); ++a)
-    rhs.middleRows(graph_.first_node(a), graph_.count(a)) += sums[graph_.others()[a]];
+  for (Index a = 0; a < std::ssize(tables); ++a)
+    rhs.middleRows(graph_.first_node(a), graph_.count(a)) += sums[tables[a]];
   // In units of the columns' norms, no square leaves the range.
   const VecD units = norms.unaryExpr(&nearest_power);
   rhs *= units.cwiseInverse().asDiagonal();
@@ -145,8 +152,8 @@ double LevelEquations::solve(std::vector<RowMajor>& sums, const VecD& norms) {
   const double left = iterate(std::move(rhs), norms.cwiseQuotient(units), x);
   x *= units.asDiagonal();
   graph_.subtract_means(x, means);
-  for (Index a = 0; a < std::ssize(within_); ++a)
-    sums[graph_.others()[a]] = x.middleRows(graph_.first_node(a), graph_.count(a));
+  for (Index a = 0; a < std::ssize(tables); ++a)
+    sums[tables[a]] = x.middleRows(graph_.first_node(a), graph_.count(a));
   // The rounding of the heavy rows' sums may have to pass through a light row.
   return left + kUnitRoundoff * unevenness();
 }

@@ -17,11 +17,11 @@ constexpr double kEffectTolerance = 1e-12;
 class LevelEquations {
  public:
   /// The arguments must outlive this object.
-  LevelEquations(const std::vector<Codes>& factors, const std::optional<Source>& weights,
+  LevelEquations(const Factors& factors, const std::optional<Source>& weights,
                  const std::vector<VecD>& level_weights, Runtime& runtime);
 
-  /// Turns each factor's weighted sums into its effects, for columns of these norms. Returns the
-  /// part of a norm that is still left to explain, at the worst.
+  /// Turns each factor's and slope's weighted sums into its effects, for columns of these norms.
+  /// Returns the part of a norm that is still left to explain, at the worst.
   double solve(std::vector<RowMajor>& sums, const VecD& norms);
   /// How much larger the error of a light row may be than that of a typical one.
   [[nodiscard]] double unevenness() const { return std::sqrt(graph_.weight_ratio()); }
@@ -35,6 +35,7 @@ class LevelEquations {
   double iterate(RowMajor residual, const VecD& norms, RowMajor& x);
 
   LevelGraph graph_;
+  const Factors& factors_;
   const std::vector<VecD>& level_weights_;
   Runtime& runtime_;
   std::vector<std::optional<std::vector<Edge>>> within_;  // For each other factor.

@@ -136,16 +136,20 @@ class StarFinder {
 
 }  // namespace
 
-LevelGraph::LevelGraph(const std::vector<Codes>& factors, const std::optional<Source>& weights,
+LevelGraph::LevelGraph(const Factors& all, const std::optional<Source>& weights,
                        const std::vector<VecD>& level_weights, Runtime& runtime)
     : runtime_(runtime),
-      eliminated_(std::ranges::max_element(factors, {}, &Codes::count) - factors.begin()),
-      others_(first_indices(std::ssize(factors))),
+      eliminated_(std::ranges::max_element(all.codes, {}, &Codes::count) - all.codes.begin()),
+      others_(first_indices(std::ssize(all.codes))),
       level_weights_(level_weights[eliminated_]) {
+  const std::vector<Codes>& factors = all.codes;
   std::erase(others_, eliminated_);
   std::ranges::stable_sort(others_, std::greater(), [&](Index f) { return factors[f].count(); });
-  for (const Index f : others_) first_nodes_.push_back(nodes() + factors[f].count());
-  if (others_.empty()) return;
+  std::vector<const Codes*> tables;
+  for (const Index f : others_) tables.push_back(&factors[f]);
+  for (const SlopeColumn* slope : all.slopes) tables.push_back(slope->codes);
+  for (const Codes* table : tables) first_nodes_.push_back(nodes() + table->count());
+  if (tables.empty()) return;
 
   const Codes& own = factors[eliminated_];
   starts_.resize(own.count() + 1);
@@ -157,21 +161,29 @@ LevelGraph::LevelGraph(const std::vector<Codes>& factors, const std::optional<So
   for (Index part = 0; part <= parts; ++part)
     parts_.push_back(std::ranges::lower_bound(starts_, rows * part / parts) - starts_.begin());
 
-  require_memory(cells(rows, std::ssize(others_) + 2), "the pairs of levels in ", rows, " rows");
+  require_memory(cells(rows, std::ssize(tables) + 2), "the pairs of levels in ", rows, " rows");
   const std::vector<std::int32_t> order =
       own.in_order ? std::vector<std::int32_t>() : rows_by_code(own).first;
-  reordered_.resize(others_.size());
-  for (std::size_t j = 0; j < others_.size(); ++j)
-    codes_.push_back(own.in_order ? factors[others_[j]].of_row.data()
-                                  : reordered_[j].reserve(rows));
+  reordered_.resize(tables.size());
+  for (std::size_t j = 0; j < tables.size(); ++j)
+    codes_.push_back(own.in_order ? tables[j]->of_row.data() : reordered_[j].reserve(rows));
+  reordered_inputs_.resize(all.slopes.size());
+  if (!all.slopes.empty()) inputs_.resize(others_.size());
+  for (std::size_t s = 0; s < all.slopes.size(); ++s)
+    inputs_.push_back(own.in_order ? all.slopes[s]->high.data()
+                                   : reordered_inputs_[s].reserve(rows));
   const MatD given = weights ? weights->read_all() : MatD();
   if (weights) weights_.reserve(rows);
   for_each_part(4, [&](Index part) {
     const Index first = starts_[parts_[part]];
     const Index end = starts_[parts_[part + 1]];
-    for (std::size_t j = 0; j < others_.size() && !own.in_order; ++j) {
-      const std::int32_t* codes = factors[others_[j]].of_row.data();
+    for (std::size_t j = 0; j < tables.size() && !own.in_order; ++j) {
+      const std::int32_t* codes = tables[j]->of_row.data();
       for (Index i = first; i < end; ++i) reordered_[j].data()[i] = codes[order[i]];
+    }
+    for (std::size_t s = 0; s < all.slopes.size() && !own.in_order; ++s) {
+      for (Index i = first; i < end; ++i)
+        reordered_inputs_[s].data()[i] = all.slopes[s]->high[order[i]];
     }
     for (Index i = first; i < end && weights; ++i)
       weights_.data()[i] = given(own.in_order ? i : order[i], 0);
@@ -189,9 +201,10 @@ LevelRuns LevelGraph::runs(Index part) const {
           level_weights_.data() + parts_[part],
           parts_[part + 1] - parts_[part],
           weights_.data(),
-          std::ssize(others_),
+          std::ssize(codes_),
           codes_.data(),
-          first_nodes_.data()};
+          first_nodes_.data(),
+          inputs_.empty() ? nullptr : inputs_.data()};
 }
 
 void LevelGraph::for_each_part(Index cycles, const std::function<void(Index)>& work) const {

@@ -1,11 +1,12 @@
 // How the rows link the levels of several factors. The factor with the most levels is eliminated,
 // and the levels of the others are called nodes. What is left of the normal equations is a Schur
 // complement S whose rows sum to 0, so it is the Laplacian of a graph. Within a factor the edges
-// are positive, and between two they have either sign.
+// are positive, and between two they have either sign. Slopes are further nodes, which have no
+// such edges.
 #pragma once
 
 #include "algebra/approximate_cholesky.hpp"
-#include "data/groups.hpp"
+#include "fixed_effects/factors.hpp"
 #include "runtime/buffer.hpp"
 
 namespace gramfit::detail {
@@ -13,12 +14,13 @@ namespace gramfit::detail {
 class LevelGraph {
  public:
   /// The arguments must outlive this object.
-  LevelGraph(const std::vector<Codes>& factors, const std::optional<Source>& weights,
+  LevelGraph(const Factors& all, const std::optional<Source>& weights,
              const std::vector<VecD>& level_weights, Runtime& runtime);
 
   [[nodiscard]] Index eliminated() const { return eliminated_; }
   /// The other factors, from the one with the most levels down.
   [[nodiscard]] const Indices& others() const { return others_; }
+  /// The tables of slopes count on from those.
   [[nodiscard]] Index first_node(Index other) const { return first_nodes_[other]; }
   [[nodiscard]] Index count(Index other) const { return first_node(other + 1) - first_node(other); }
   [[nodiscard]] Index nodes() const { return first_nodes_.back(); }
@@ -57,6 +59,8 @@ class LevelGraph {
   std::vector<std::int32_t> starts_;
   std::vector<const std::int32_t*> codes_;
   std::vector<Buffer<std::int32_t>> reordered_;  // Holds those codes, unless the rows lay so.
+  std::vector<const double*> inputs_;            // Empty if there are no slopes.
+  std::vector<Buffer<double>> reordered_inputs_;
   Buffer<double> weights_;
   Indices parts_;  // The first level of each task.
 };

@@ -134,9 +134,7 @@ void clear_constants(const Design& design, Products<Dd>& products, Sums<Dd>& sum
     for (Index j = span.first; j < span.first + span.count && exact; ++j) {
       const double before = products.square(j).hi;
       if (before == 0 || sums.xx(j, j).hi > 16 * kExtendedNoise * before || large(j)) continue;
-      sums.xx.col(j).setZero();
-      sums.xx.row(j).setZero();
-      sums.xy.row(j).setZero();
+      sums.clear(j);
       products.values[products.at.square(j)] = 0.0;
     }
   }

@@ -93,9 +93,7 @@ void decay(Sums<Dd>& sums, double factor) noexcept {
   sums.yy *= Dd(factor);
   for (Index j = 0; j < m; ++j) {
     if (!empty && sums.xx(j, j).hi >= kFaded) continue;
-    sums.xx.col(j).setZero();
-    sums.xx.row(j).setZero();
-    sums.xy.row(j).setZero();
+    sums.clear(j);
   }
   for (Index k = 0; k < sums.k(); ++k) {
     if (!empty && sums.yy[k].hi >= kFaded) continue;

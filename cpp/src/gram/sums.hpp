@@ -92,6 +92,12 @@ struct Sums : FirstMoments {
   [[nodiscard]] Matrix true_xy() const;
   [[nodiscard]] std::vector<double> true_yy() const;
 
+  /// Makes a feature a constant.
+  void clear(Index j) {
+    xx.col(j).setZero();
+    xx.row(j).setZero();
+    xy.row(j).setZero();
+  }
   /// Merges by the difference of the means. It only ever adds, so nothing cancels.
   void add(const Sums& other);
   /// Moves the point about which the products are taken, and calls that the mean.

@@ -1,7 +1,6 @@
 // Whether each term can be left out.
 #include <set>
 
-#include "basis/implied.hpp"
 #include "inference/wald.hpp"
 #include "mixed/additive_fit.hpp"
 #include "results/distributions.hpp"
@@ -10,21 +9,6 @@
 namespace gramfit {
 namespace detail {
 namespace {
-
-// All null vectors, as raw coefficients: those that the terms imply, and those that the data leave
-// open. It is empty unless there are some of the second kind, and they are known.
-MatD open_directions(const GaussianFit& fit, const Features& features, const MatD& implied) {
-  const std::optional<NullDirections>& null = fit.covariance->null;
-  if (!null || fit.covariance->span) return {};
-  const Index m = features.count();
-  MatDd found = values_of(fit, null->along, std::ssize(null->tolerance)).topRows(m);
-  if (!features.raw()) found = times(features.about({}).map_to(features).matrix, found);
-  MatD all = MatD::Zero(m, found.cols() + implied.cols());
-  for (Index c = 0; c < found.cols(); ++c)
-    all.col(c) = found.col(c).cast<double>().stableNormalized();
-  if (implied.size() > 0) all.rightCols(implied.cols()) = implied;
-  return all;
-}
 
 bool is_contained(const Features::Part& part, const Features::Part& other) {
   const auto is_product = [](const Features::Part& each) {
@@ -43,13 +27,9 @@ bool is_contained(const Features::Part& part, const Features::Part& other) {
 class TermTests {
  public:
   TermTests(const GaussianFit& fit, Span targets, Runtime& runtime)
-      : fit_(fit),
-        target_(targets.first),
+      : target_(targets.first),
         wald_(fit, targets, runtime),
-        features_(fit.predictor.layout),
-        parts_(features_.parts()),
-        implied_(implied_null(features_, fit.predictor.has_intercept)),
-        open_(open_directions(fit, features_, implied_)) {}
+        parts_(Features(fit.predictor.layout).parts()) {}
 
   /// `additive` is the fit itself, or null if that has no penalties.
   [[nodiscard]] std::vector<TermTest> run(const AdditiveFit* additive) const {
@@ -62,17 +42,12 @@ class TermTests {
         });
       };
       if (part.penalties.count == 0 && lies_in(false)) continue;
-      const auto [first, width] = part.span;
-      const auto next = std::ranges::lower_bound(fit_.report.dependent, first);
-      const bool determined = next == fit_.report.dependent.end() || *next >= first + width;
       // A penalised product gives way to its margins, and so cannot stand in for them.
-      const MatD& null = determined ? implied_ : open_;
       const MatD replaceable =
-          null.size() > 0 && !lies_in(true) ? MatD(null.middleRows(first, width)) : MatD(width, 0);
-      tests.push_back(
-          {p, part.penalties.count > 0 && additive != nullptr
-                  ? penalised_test(*additive, p, replaceable)
-                  : wald_.test(part.span, replaceable, determined || open_.size() > 0)});
+          lies_in(true) ? MatD(part.span.count, 0) : wald_.replaceable(part.span);
+      tests.push_back({p, part.penalties.count > 0 && additive != nullptr
+                              ? penalised_test(*additive, p, replaceable)
+                              : wald_.test(part.span, replaceable, wald_.testable(part.span))});
     }
     return tests;
   }
@@ -103,13 +78,9 @@ class TermTests {
     return {{statistic}, {f_tail(statistic, df, df_resid)}, df, df_resid};
   }
 
-  const GaussianFit& fit_;
   Index target_;
   WaldTests wald_;
-  Features features_;
   std::vector<Features::Part> parts_;
-  MatD implied_;
-  MatD open_;
 };
 
 }  // namespace

@@ -11,16 +11,14 @@ using namespace detail;
 Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
                                          const Options& options) const {
   require_covariance(*this);
-  if (absorbed.size() > 1)
-    refuse("diagnostics need leverages, which are not known with ", absorbed.size(),
-           " absorbed factors; absorb one, and put the others in the basis");
   Runtime runtime = runtime_for(*this, options);
-  const std::vector<Source> factors = absorbed_keys(*this, options.inference.absorb, x, runtime);
+  const FactorKeys factors =
+      absorbed_keys(*this, options.inference.absorb, options.inference.slopes, x, runtime);
   const Options reading{.weights = options.weights,
                         .missing = predictor.drops_missing ? Missing::drop : Missing::raise};
   Watch watch{std::nullopt,
               key_columns(options.inference.clusters, "the clusters", rows_in(x), runtime)};
-  watch.keys.insert(watch.keys.end(), factors.begin(), factors.end());
+  std::ranges::copy(factors.all(), std::back_inserter(watch.keys));
   const ModelFrame frame(x, &y, basis(), reading, runtime, watch, &names_of(predictor.layout));
   frame.require_rows();
   Design design = frame.design(design_for(*this, x).features());
@@ -28,6 +26,9 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
     refuse("y has ", design.k(), " targets and the fit has ", coef.cols(),
            "; pass those that were fitted");
   const Factors codes(factors, design.weights(), runtime);
+  if (absorbed.size() > 1 || (!factors.empty() && !codes.has_leverages()))
+    refuse("diagnostics need leverages, which are not known with ", absorbed.size(),
+           " absorbed factors, or slopes of another; absorb one, and put the others in the basis");
   std::optional<Absorbed> effects;
   if (!factors.empty()) design = effects.emplace(design, codes, runtime).rest();
 
@@ -35,7 +36,8 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
                               has_small_residuals(r2), runtime);
   const Matrix blank(design.all().count, design.k(), kNaN);
   Diagnostics result{blank, blank, blank};
-  const double parameters = static_cast<double>(whitened.width()) + absorbed_df;
+  const double parameters =
+      static_cast<double>(report.rank + (predictor.has_intercept ? 1 : 0)) + absorbed_df;
   double present = 0;
   double trace = 0;
   Block plain;

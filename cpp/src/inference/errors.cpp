@@ -6,8 +6,9 @@
 namespace gramfit {
 namespace {
 
-constexpr std::array kErrorNames{"classical", "HC0",       "HC1",       "HC2",
-                                 "HC3",       "clustered", "Newey-West"};
+constexpr std::array kErrorNames{"classical", "HC0",       "HC1",        "HC2",
+                                 "HC3",       "clustered", "Newey-West", "Driscoll-Kraay",
+                                 "jackknife"};
 
 }  // namespace
 

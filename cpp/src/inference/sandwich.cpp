@@ -29,6 +29,7 @@ double correction(const GaussianFit& fit, double count, double parameters) {
   if (fit.errors == Errors::hc0 || fit.errors == Errors::hc2 || fit.errors == Errors::hc3) return 1;
   if (fit.cluster_counts.empty()) return count / (count - parameters);
   const auto clusters = static_cast<double>(std::ranges::min(fit.cluster_counts));
+  if (fit.errors == Errors::jackknife) return (clusters - 1) / clusters;
   return (count - 1) / (count - parameters) * clusters / (clusters - 1);
 }
 
@@ -81,26 +82,29 @@ class Sandwich {
         sample_(sample),
         fitted_(fitted),
         fit_(fit),
-        design_(*sample.rows(sample.features().about(fit.predictor.layout.origin))),
+        design_(*sample.rows(fitted.embedding != nullptr
+                                 ? fitted.embedding->whole
+                                 : sample.features().about(fit.predictor.layout.origin))),
         classical_(fit, runtime_),
         series_(keys.time, keys.by, design_, fit.lags, runtime_),
         careful_(sample.precision == Precision::extended),
-        m_(design_.m()),
+        m_(fit.coef.rows()),
+        k_(fit.coef.cols()),
         width_(classical_.width() + (fit.predictor.has_intercept ? 1 : 0)),
-        raw_(m_ + 1, width_ * design_.k()),
-        along_(m_ + 1, width_ * design_.k()),
-        deviation_(width_, design_.k()),
-        unknown_(m_ + 1, design_.k()) {
+        raw_(m_ + 1, width_ * k_),
+        along_(m_ + 1, width_ * k_),
+        deviation_(width_, k_),
+        unknown_(m_ + 1, k_) {
     code_clusters(keys.clusters);
     if (sample.factors() != nullptr) nested_ = sample.factors()->nested_df(clusters_);
-    judged_ = clusters_.size() == 2 && sample.factors() != nullptr ? width_ - 1 : width_;
+    judged_ = clusters_.size() > 1 && sample.factors() != nullptr ? width_ - 1 : width_;
   }
 
   bool run() {
     if (width_ == 0) return true;
     // Targets that share their coordinates share a pass.
-    const Index together = fitted_.shrinkage.empty() && !careful_ ? design_.k() : 1;
-    for (Index first = 0; first < design_.k(); first += together) add_targets(first, together);
+    const Index together = fitted_.shrinkage.empty() && !careful_ ? k_ : 1;
+    for (Index first = 0; first < k_; first += together) add_targets(first, together);
     Covariance& stored = fit_.covariance.value();
     stored.bread = std::move(bread_);
     stored.span.reset();
@@ -135,14 +139,31 @@ class Sandwich {
           known != nullptr ? *known : Codes(each, design_.weights(), runtime_));
       if (factors != nullptr && factors->singletons > 0) codes = factors->without_singletons(codes);
       fit_.cluster_counts.push_back(codes.count());
+      if (fit_.errors == Errors::driscoll_kraay && std::max<Index>(1, fit_.lags) >= codes.count())
+        refuse("lags is ", fit_.lags, " for ", codes.count(),
+               " distinct times; it must be fewer, and there must be at least 2");
       if (codes.count() < 2)
         refuse("the rows fitted make ", codes.count() == 0 ? "no" : "only 1",
                " cluster; clustered errors need at least 2, so give finer ones, or use HC1");
     }
   }
 
-  [[nodiscard]] Meat meat_of(const WhitenedRows& rows, const Design& own) const {
-    if (fit_.errors == Errors::clustered) return clustered_meat(rows, own, clusters_, runtime_);
+  [[nodiscard]] Meat left_out_meat(const WhitenedRows& rows, const Design& own) {
+    const Factors* factors = sample_.factors();
+    const bool linear = fitted_.embedding == nullptr || fitted_.embedding->instrumented.size() == 0;
+    if (linear && (factors == nullptr || factors->all_nested_in(clusters_[0])))
+      return jackknife_meat(rows, own, clusters_[0], runtime_);
+    Indices lost;
+    Meat meat =
+        refitted_meat(rows, fit_, sample_, design_.features(), clusters_[0], fitted_.refit, lost);
+    for (const Index j : lost) map(unknown_).row(j).setOnes();
+    meat.of_way = {clustered_meat(rows, own, clusters_, 0, runtime_).of_target[0]};
+    return meat;
+  }
+
+  [[nodiscard]] Meat meat_of(const WhitenedRows& rows, const Design& own) {
+    if (fit_.errors == Errors::jackknife) return left_out_meat(rows, own);
+    if (!clusters_.empty()) return clustered_meat(rows, own, clusters_, fit_.lags, runtime_);
     if (fit_.errors == Errors::newey_west)
       return serial_meat(rows, own, series_, fit_.lags, runtime_);
     const int power = fit_.errors == Errors::hc2 ? 1 : fit_.errors == Errors::hc3 ? 2 : 0;
@@ -152,7 +173,7 @@ class Sandwich {
   [[nodiscard]] Frame whitened_frame(const WhitenedRows& rows, Index target) const {
     Frame frame{rows.functions, whitened_to_raw(fit_, classical_, target).cast<Dd>(), VecD(m_ + 1),
                 MatD::Zero(width_, width_)};
-    if (careful_ && design_.features().raw()) {
+    if (careful_ && fit_.predictor.layout.origin.empty()) {
       frame.to_raw = rows.functions;
       frame.to_raw.row(m_) -= product(MatDd(map(fit_.predictor.centre).transpose().cast<Dd>()),
                                       MatDd(rows.functions.topRows(m_)), runtime_);
@@ -168,12 +189,14 @@ class Sandwich {
   }
 
   void add_targets(Index first, Index count) {
-    const Design own = count == design_.k() ? design_ : design_.with_targets({first});
-    WhitenedRows rows(fit_, own, sample_.absorbed(fit_.predictor.layout), first, careful_,
-                      runtime_);
+    const Design own =
+        count == k_ || fitted_.embedding != nullptr ? design_ : design_.with_targets({first});
+    WhitenedRows rows(fit_, own, sample_.absorbed(design_.features().layout()), {first, count},
+                      careful_, fitted_.embedding, runtime_);
     extended_ = rows.extended;
     for (Index t = first; t < first + count; ++t) {
-      const double parameters = fitted_.count - fitted_.df_resid[t] - nested_.value_or(0);
+      const double parameters = fitted_.count - fitted_.df_resid[t] -
+                                (fit_.errors == Errors::clustered ? nested_.value_or(0) : 0);
       const double factor =
           fitted_.df_resid[t] > 0 ? correction(fit_, fitted_.count, parameters) : kNaN;
       map(deviation_).col(t).setConstant(std::sqrt(factor) * rows.unit[t - first]);
@@ -186,11 +209,12 @@ class Sandwich {
       bread_ = {to_matrix(frame.to_raw.topLeftCorner(m_, classical_.width()).cast<double>()),
                 as_functions(rows.functions, extended_)};
     // In double, a leverage that is merely near 1 looks like one that is.
-    in_doubt_ =
-        in_doubt_ || (!careful_ && meat.unit_leverages > singletons() + confined_.high.cols());
-    if (careful_ && turn(meat.of_target[0] + frame.shrinkage, rows, frame))
+    in_doubt_ = in_doubt_ || (!careful_ && meat.unit_leverages > singletons());
+    // The jackknife needs the rows orthonormal.
+    const bool jackknife = fit_.errors == Errors::jackknife;
+    if (careful_ && !jackknife && turn(meat.of_target[0] + frame.shrinkage, rows, frame))
       meat = meat_of(rows, own);
-    const bool by_leverage = fit_.errors == Errors::hc2 || fit_.errors == Errors::hc3;
+    const bool by_leverage = jackknife || fit_.errors == Errors::hc2 || fit_.errors == Errors::hc3;
     for (Index t = first; t < first + count; ++t) {
       add_root(t, (meat.of_target[t - first] + frame.shrinkage).topLeftCorner(judged_, judged_),
                frame, by_leverage ? rows.leverage_error() / meat.least_complement : 0.0);
@@ -214,9 +238,13 @@ class Sandwich {
       all.conservativeResize(width_, all.cols() + found.cols());
       all.rightCols(found.cols()) = found;
       if (sample_.factors() == nullptr || !fitted_.shrinkage.empty()) continue;
-      for (const Index j :
-           confined_features(*sample_.given_rows(), *sample_.factors(), codes, runtime_))
-        map(unknown_).row(j).setOnes();
+      const Indices each =
+          fitted_.embedding != nullptr ? fitted_.embedding->own : first_indices(m_);
+      const Indices confined =
+          confined_features(*sample_.given_rows(), *sample_.factors(), codes, runtime_);
+      for (Index j = 0; j < m_; ++j) {
+        if (std::ranges::binary_search(confined, each[j])) map(unknown_).row(j).setOnes();
+      }
     }
     if (all.cols() == 0) return;
     const MatD parts = product(MatD(frame.to_raw.cast<double>()), all, runtime_);
@@ -261,7 +289,7 @@ class Sandwich {
     if (judged_ > 0 && middle.allFinite()) {
       const Eigenpairs pairs = eigenpairs(middle, runtime_);
       size = pairs.values.cwiseAbs().maxCoeff();
-      indefinite = clusters_.size() == 2 && pairs.values.minCoeff() < kClearlyNegative * size;
+      indefinite = clusters_.size() > 1 && pairs.values.minCoeff() < kClearlyNegative * size;
       root.topLeftCorner(judged_, judged_) =
           indefinite
               ? repaired_root(middle, to_raw.topLeftCorner(judged_ < width_ ? m_ : m_ + 1, judged_),
@@ -284,9 +312,10 @@ class Sandwich {
     const Report& report = fit_.report;
     const double signal = fitted_.total_norm[t] / std::sqrt(fit_.rss[t]);
     const double in_rows =
-        report.derived_error +
-        (careful_ ? (design_.features().raw() ? 0.0 : kUnitRoundoff) + kExtendedNoise * signal
-                  : std::max(report.error, kUnitRoundoff) * (1 + signal));
+        report.derived_error + (careful_
+                                    ? (fit_.predictor.layout.origin.empty() ? 0.0 : kUnitRoundoff) +
+                                          kExtendedNoise * signal
+                                    : std::max(report.error, kUnitRoundoff) * (1 + signal));
     const bool intercept = fit_.predictor.has_intercept && judged_ == width_ && !nested_;
     for (Index j = 0; j < m_ + (intercept ? 1 : 0); ++j) {
       if (unknown_(j, t) != 0 || frame.lengths[j] == 0 ||
@@ -308,7 +337,7 @@ class Sandwich {
   }
 
   Runtime& runtime_;
-  const Sample& sample_;
+  Sample& sample_;
   const Fitted& fitted_;
   GaussianFit& fit_;
   const Design& design_;
@@ -318,6 +347,7 @@ class Sandwich {
   std::optional<double> nested_;
   bool careful_;
   Index m_;
+  Index k_;
   Index width_;       // The whitened coordinates, with the intercept's.
   Index judged_ = 0;  // The first of those, for which there is a meat.
 

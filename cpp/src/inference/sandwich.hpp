@@ -1,8 +1,7 @@
 // Robust covariances: A⁻¹(meat + σ²S)A⁻¹, where A = ΦᵀWΦ + S and S is any penalty.
 #pragma once
 
-#include "equations/sample.hpp"
-#include "results/predict.hpp"
+#include "inference/jackknife.hpp"
 
 namespace gramfit::detail {
 
@@ -12,6 +11,8 @@ struct Fitted {
   VecD df_resid;                // K
   VecD total_norm;              // K: of the centred targets.
   std::vector<MatD> shrinkage;  // For each target, rootᵀ·S·root. Empty if there is no penalty.
+  Refit refit;                  // For the jackknife.
+  const Embedding* embedding = nullptr;  // Null if the fit has the sample's own columns.
 };
 
 /// The columns that the errors read.

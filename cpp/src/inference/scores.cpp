@@ -1,5 +1,6 @@
 #include "inference/scores.hpp"
 
+#include <deque>
 #include <numeric>
 
 #include "algebra/multiply.hpp"
@@ -21,8 +22,8 @@ Meat unpacked(const VecD& sums, Index width, Index targets) {
 }
 
 Pass pass_for(const WhitenedRows& rows, const Design& design, Rows order, Runtime& runtime) {
-  const double square = cells(rows.width(), rows.width() * design.k());
-  require_memory(4 * square, "the robust covariances of ", design.k(), " targets");
+  const double square = cells(rows.width(), rows.width() * rows.k());
+  require_memory(4 * square, "the robust covariances of ", rows.k(), " targets");
   return {design, order, square / 4 + 20 * static_cast<double>(rows.width()), runtime, square};
 }
 
@@ -55,10 +56,12 @@ constexpr std::int32_t kAlone = -2;
 
 struct Clustering {
   /// The codes must outlive this object.
-  Clustering(const std::vector<std::int32_t>& given, std::vector<std::int32_t> sizes, Index width)
-      : codes(given.data()) {
+  Clustering(const Codes& all, Index width, double given_sign, bool keeps_all)
+      : codes(all.of_row.data()), sign(given_sign) {
+    const std::vector<std::int32_t>& given = all.of_row;
+    std::vector<std::int32_t> sizes = all.sizes;
     std::int32_t shared = 0;
-    for (std::int32_t& place : sizes) place = place > 1 ? shared++ : kAlone;
+    for (std::int32_t& place : sizes) place = place > 1 || keeps_all ? shared++ : kAlone;
     require_memory(cells(shared, width), "the sums of ", shared, " clusters");
     sums.setZero(shared, width);
     if (shared == std::ssize(sizes)) return;
@@ -68,6 +71,7 @@ struct Clustering {
   }
 
   const std::int32_t* codes;
+  double sign;
   std::vector<std::int32_t> renumbered;  // Empty unless some are alone.
   RowMajor sums;
 };
@@ -86,6 +90,22 @@ Codes intersection(Codes a, const Codes& b) {
   }
   a.drop_unused(count);
   return a;
+}
+
+// The sums of each run of lags + 1 steps within these, over √(lags + 1).
+// Two steps that are l apart share lags + 1 − l runs. So Bartlett's weights are the Gram matrix of
+// these, which costs no more for more lags and cannot be indefinite.
+MatD runs_of(const MatD& steps, Index lags) {
+  MatD runs(steps.rows() - lags, steps.cols());
+  for (Index c = 0; c < runs.cols(); ++c) {
+    double sum = steps.col(c).head(lags).sum();
+    for (Index i = 0; i < runs.rows(); ++i) {
+      runs(i, c) = sum + steps(lags + i, c);
+      sum += steps(lags + i, c) - steps(i, c);
+    }
+  }
+  runs /= std::sqrt(static_cast<double>(lags + 1));
+  return runs;
 }
 
 }  // namespace
@@ -132,7 +152,7 @@ Meat independent_meat(const WhitenedRows& rows, const Design& design, int power,
     double least = 1;
   };
   std::vector<Own> workers(pass.threads());
-  const VecD sums = pass.sum<double>(width * width * design.k(), [&](const Visit& at, double* out) {
+  const VecD sums = pass.sum<double>(width * width * rows.k(), [&](const Visit& at, double* out) {
     Own& own = workers[at.worker];
     const WhitenedRows::Values values = rows(at.rows, at.block, own.scratch);
     VecD factors = VecD::Ones(at.rows.count);
@@ -143,14 +163,14 @@ Meat independent_meat(const WhitenedRows& rows, const Design& design, int power,
       factors = (rest == 0).select(0.0, rest.inverse());
       if (power == 1) factors = factors.cwiseSqrt();
     }
-    for (Index t = 0; t < design.k(); ++t) {
+    for (Index t = 0; t < rows.k(); ++t) {
       const VecD residuals =
           values_of(values.residuals).col(t).head(at.rows.count).cwiseProduct(factors);
       own.scores = residuals.asDiagonal() * values_of(values.whitened).topRows(at.rows.count);
       add_gram(own.scores, out + t * width * width, runtime);
     }
   });
-  Meat meat = unpacked(sums, width, design.k());
+  Meat meat = unpacked(sums, width, rows.k());
   for (const Own& own : workers) {
     meat.unit_leverages += own.left_out;
     meat.least_complement = std::min(meat.least_complement, own.least);
@@ -158,12 +178,10 @@ Meat independent_meat(const WhitenedRows& rows, const Design& design, int power,
   return meat;
 }
 
-// Two rows that are l apart share lags + 1 − l runs of lags + 1 rows. So Bartlett's weights are the
-// Gram matrix of the runs' sums, which costs no more for more lags and cannot be indefinite.
 Meat serial_meat(const WhitenedRows& rows, const Design& design, const Series& series, Index lags,
                  Runtime& runtime) {
   const Index width = rows.width();
-  const Index all = width * design.k();
+  const Index all = width * rows.k();
   const Rows order =
       series.order.empty() ? design.all() : Rows{0, std::ssize(series.order), series.order.data()};
   Pass pass = pass_for(rows, design, order, runtime);
@@ -206,32 +224,29 @@ Meat serial_meat(const WhitenedRows& rows, const Design& design, const Series& s
       next += scores.rows();
     }
     own.recent = steps.middleRows(count, lags);
-    MatD runs(ends, all);
-    for (Index c = 0; c < all; ++c) {
-      double sum = steps.col(c).head(lags).sum();
-      for (Index i = 0; i < ends; ++i) {
-        runs(i, c) = sum + steps(lags + i, c);
-        sum += steps(lags + i, c) - steps(i, c);
-      }
-    }
-    for (Index t = 0; t < design.k(); ++t)
+    const MatD runs = runs_of(steps, lags);
+    for (Index t = 0; t < rows.k(); ++t)
       add_gram(runs.middleCols(t * width, width), out + t * width * width, runtime);
   });
-  return unpacked(sums / static_cast<double>(lags + 1), width, design.k());
+  return unpacked(sums, width, rows.k());
 }
 
 Meat clustered_meat(const WhitenedRows& rows, const Design& design,
-                    const std::vector<Codes>& clusters, Runtime& runtime) {
+                    const std::vector<Codes>& clusters, Index lags, Runtime& runtime) {
   const Index width = rows.width();
-  const Index k = design.k();
-  std::vector<Clustering> ways;
-  ways.reserve(3);
-  for (const Codes& codes : clusters) ways.emplace_back(codes.of_row, codes.sizes, width * k);
-  std::optional<Codes> both;
-  if (clusters.size() == 2) {
-    both = intersection(clusters[0], clusters[1]);
-    ways.emplace_back(both->of_row, both->sizes, width * k);
+  const Index k = rows.k();
+  std::deque<Codes> crossed;
+  std::vector<std::pair<const Codes*, double>> sets;
+  for (const Codes& codes : clusters) {
+    const std::size_t earlier = sets.size();
+    sets.emplace_back(&codes, 1);
+    for (std::size_t i = 0; i < earlier; ++i)
+      sets.emplace_back(&crossed.emplace_back(intersection(*sets[i].first, codes)),
+                        -sets[i].second);
   }
+  std::vector<Clustering> ways;
+  ways.reserve(sets.size());
+  for (const auto& [codes, sign] : sets) ways.emplace_back(*codes, width * k, sign, lags > 0);
   std::vector<MatD> squares(ways.size() * k, MatD::Zero(width, width));
   Runtime alone(1);  // For the sums that are added in order, on whichever thread comes to them.
   const auto add_squares = [&](const RowMajor& sums, const Clustering& way, Runtime& threads) {
@@ -266,11 +281,19 @@ Meat clustered_meat(const WhitenedRows& rows, const Design& design,
           add_squares(singles, way, alone);
         }
       });
+  if (lags > 0) {
+    MatD steps = MatD::Zero(ways[0].sums.rows() + 2 * lags, width * k);
+    steps.middleRows(lags, ways[0].sums.rows()) = ways[0].sums;
+    ways[0].sums = runs_of(steps, lags);
+  }
   for (const Clustering& way : ways) add_squares(way.sums, way, runtime);
   Meat meat{{squares.begin(), squares.begin() + k}, {}};
-  if (clusters.size() == 1) return meat;
-  meat.of_way = {squares[0], squares[k]};
-  for (Index t = 0; t < k; ++t) meat.of_target[t] += squares[k + t] - squares[2 * k + t];
+  for (std::size_t w = 1; w < ways.size(); ++w) {
+    for (Index t = 0; t < k; ++t) meat.of_target[t] += ways[w].sign * squares[w * k + t];
+  }
+  // Clustering c on its own is set 2ᶜ − 1.
+  for (std::size_t c = 0; c < clusters.size() && clusters.size() > 1; ++c)
+    meat.of_way.push_back(squares[((std::size_t{1} << c) - 1) * k]);
   return meat;
 }
 

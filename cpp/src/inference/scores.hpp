@@ -8,7 +8,8 @@ namespace gramfit::detail {
 
 struct Meat {
   std::vector<MatD> of_target;
-  std::vector<MatD> of_way;     // The first target's for each of two clusterings on its own.
+  std::vector<MatD>
+      of_way;  // The first target's plain one for each clustering, unless that is the meat.
   Index unit_leverages = 0;     // Rows that were left out.
   double least_complement = 1;  // Of the other rows' leverages, if those were used.
 };
@@ -29,8 +30,9 @@ Meat independent_meat(const WhitenedRows& rows, const Design& design, int power,
 /// With Bartlett's weights.
 Meat serial_meat(const WhitenedRows& rows, const Design& design, const Series& series, Index lags,
                  Runtime& runtime);
-/// For one clustering, or for two the sum of theirs less that of their intersection.
+/// For one clustering. For several it is the sum over their intersections, with alternating signs.
+/// With `lags`, the clusters of one are times, whose sums have Bartlett's weights.
 Meat clustered_meat(const WhitenedRows& rows, const Design& design,
-                    const std::vector<Codes>& clusters, Runtime& runtime);
+                    const std::vector<Codes>& clusters, Index lags, Runtime& runtime);
 
 }  // namespace gramfit::detail

@@ -81,7 +81,9 @@ FTest LeastSquaresFit::overall_test(const Options& options) const {
   const bool by_shares =
       coef.rows() > kMostPerfectFeatures || (map(shares).array() < kNearlyPerfect).all();
   const bool defined = result.df_tested > 0 && df_resid > 0;
-  if (!defined || (errors == Errors::classical && by_shares)) {
+  // R² gives F only where the fit maximises a likelihood, which one by instruments does not.
+  const bool projects = errors == Errors::classical && !map(log_likelihood).hasNaN();
+  if (!defined || (projects && by_shares)) {
     for (const double share : shares) {
       result.statistic.push_back(
           defined ? std::max(0.0, share) / (1 - share) * df_resid / result.df_tested : kNaN);

@@ -5,6 +5,7 @@
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
 #include "algebra/pivoted_qr.hpp"
+#include "basis/implied.hpp"
 #include "inference/whitened_rows.hpp"
 #include "results/distributions.hpp"
 
@@ -48,6 +49,21 @@ std::optional<GaussianFit> about_origin(const GaussianFit& fit, const Features& 
   return moved;
 }
 
+// All null vectors, as raw coefficients: those that the terms imply, and those that the data leave
+// open. It is empty unless there are some of the second kind, and they are known.
+MatD open_directions(const GaussianFit& fit, const Features& features, const MatD& implied) {
+  const std::optional<NullDirections>& null = fit.covariance->null;
+  if (!null || fit.covariance->span) return {};
+  const Index m = features.count();
+  MatDd found = values_of(fit, null->along, std::ssize(null->tolerance)).topRows(m);
+  if (!features.raw()) found = times(features.about({}).map_to(features).matrix, found);
+  MatD all = MatD::Zero(m, found.cols() + implied.cols());
+  for (Index c = 0; c < found.cols(); ++c)
+    all.col(c) = found.col(c).cast<double>().stableNormalized();
+  if (implied.size() > 0) all.rightCols(implied.cols()) = implied;
+  return all;
+}
+
 Indices nonzero_columns(const MatD& matrix) {
   Indices found = first_indices(matrix.cols());
   std::erase_if(found, [&](Index j) { return matrix.col(j).isZero(0); });
@@ -74,6 +90,42 @@ WaldTests::WaldTests(const GaussianFit& fit, Span targets, Runtime& runtime)
       root_norms_(safe_row_norms(root_)) {
   if (features_.count() != fit.coef.rows() || std::ssize(fit.df_bands) != fit.coef.cols())
     refuse("the fit's coefficients do not suit its basis; use a fit as an estimator returned it");
+  implied_ = implied_null(features_, fit.predictor.has_intercept);
+  open_ = open_directions(fit, features_, implied_);
+}
+
+bool WaldTests::is_dependent(Span span) const {
+  const auto next = std::ranges::lower_bound(fit_.report.dependent, span.first);
+  return next != fit_.report.dependent.end() && *next < span.first + span.count;
+}
+
+MatD WaldTests::replaceable(Span span) const {
+  const MatD& null = is_dependent(span) ? open_ : implied_;
+  return null.size() > 0 ? MatD(null.middleRows(span.first, span.count)) : MatD(span.count, 0);
+}
+
+std::pair<MatD, MatD> WaldTests::whitened(Span span) const {
+  const auto [first, count] = span;
+  const MatD own = across(span, replaceable(span));
+  const MatDd whiten =
+      factor_rows(product(own, root_.middleRows(first, count), runtime_),
+                  product(MatD(own.cwiseAbs()), root_norms_.segment(first, count), runtime_),
+                  kRepeatedRestriction, runtime_)
+          .root;
+  const MatD rows = product(MatD(whiten.cast<double>().transpose()), own, runtime_);
+  const Index q = rows.rows();
+  MatD covariances(q * targets_.count, q);
+  for (Index i = 0; i < targets_.count; ++i) {
+    const Index t = targets_.first + i;
+    const MatD sources = product(rows, covariance_.rows(first, count, t), runtime_);
+    covariances.middleRows(i * q, q) = product(sources, sources.transpose(), runtime_);
+    for (Index j = first; j < first + count; ++j) {
+      if (covariance_.unknown(j, t)) covariances.middleRows(i * q, q).setConstant(kNaN);
+    }
+  }
+  return {product(rows, map(stored_.coef).block(first, targets_.first, count, targets_.count),
+                  runtime_),
+          covariances};
 }
 
 FTest WaldTests::as_stored(const MatD& restrictions, const VecD& values, const Indices& involved,

@@ -19,7 +19,15 @@ class WaldTests {
   /// That the coefficients of a span are 0, but along directions in which the rest can stand in for
   /// them.
   [[nodiscard]] FTest test(Span span, const MatD& replaceable, bool determined) const;
-  /// wᵀV⁺w for the same, and the first target. A penalty may leave V nearly singular.
+  /// Those directions: the span's part of the null vectors.
+  [[nodiscard]] MatD replaceable(Span span) const;
+  /// Whether they are known.
+  [[nodiscard]] bool testable(Span span) const { return !is_dependent(span) || open_.size() > 0; }
+  /// Independent combinations of a span's coefficients, whose classical covariance is in proportion
+  /// to I: their estimates for each target, and below each other their covariances. What cannot be
+  /// estimated is NaN.
+  [[nodiscard]] std::pair<MatD, MatD> whitened(Span span) const;
+  /// wᵀV⁺w for a span and the first target. A penalty may leave V nearly singular.
   [[nodiscard]] double quadratic_form(Span span, const MatD& replaceable) const;
   /// Whether there are more restrictions than the clusters can support.
   [[nodiscard]] bool exceeds_clusters(const FTest& test) const {
@@ -27,6 +35,7 @@ class WaldTests {
   }
 
  private:
+  [[nodiscard]] bool is_dependent(Span span) const;
   [[nodiscard]] MatD across(Span span, const MatD& replaceable) const;
   [[nodiscard]] FTest as_stored(const MatD& restrictions, const VecD& values,
                                 const Indices& involved, bool determined) const;
@@ -40,6 +49,8 @@ class WaldTests {
   CovarianceRoot covariance_;
   MatD root_;  // The classical one, which tells which restrictions repeat others.
   VecD root_norms_;
+  MatD implied_;
+  MatD open_;
 };
 
 VecD safe_row_norms(const MatD& rows);

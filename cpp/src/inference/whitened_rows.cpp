@@ -38,44 +38,67 @@ MatD classical_root(const GaussianFit& fit, Runtime& runtime) {
 }
 
 WhitenedRows::WhitenedRows(const GaussianFit& fit, const Design& design, const Absorbed* absorbed,
-                           Index first, bool precise, Runtime& runtime)
-    : functions(whitening_of(fit, first, runtime)),
-      unit(design.k()),
+                           Span targets, bool precise, const Embedding* embedding, Runtime& runtime)
+    : functions(whitening_of(fit, targets.first, runtime)),
+      unit(targets.count),
       extended(precise || fit.covariance->along_root.low.size() > 0 ||
                fit.predictor.predictions.low.size() > 0 ||
                (absorbed != nullptr && absorbed->refined())),
+      first_(targets.first),
+      embedding_(embedding),
+      centre_(design.m() + design.k()),
+      observed_(first_indices(targets.count)),
       design_(design),
       absorbed_(absorbed),
-      standard_{VecD(design.m() + design.k()), {}},
       leverage_error_(fit.covariance->along_root.low.size() > 0 &&
                               (absorbed == nullptr || absorbed->refined())
                           ? kExtendedNoise
                           : 8 * kUnitRoundoff) {
   if (!fit.covariance->bread) leverage_error_ += fit.report.derived_error;
   const Index m = design.m();
-  const Index k = design.k();
-  const VecD mean_response = map(fit.predictor.mean_response).segment(first, k);
-  standard_.shift << map(fit.predictor.centre), mean_response;
-  standard_.shift = design.shift_near(standard_.shift);
+  const auto [first, k] = targets;
   MatDd fitted = prediction_functions(fit).middleCols(first, k);
-  fitted.row(m) -= mean_response.transpose().cast<Dd>();
+  if (embedding != nullptr) {
+    centre_ = embedding->centre;
+    observed_.assign(embedding->targets.begin() + first, embedding->targets.begin() + first + k);
+    fitted = embedding->lifted(fitted, fit.predictor.centre, false, runtime) -
+             embedding->target_parts.middleCols(first, k);
+  } else {
+    centre_ << map(fit.predictor.centre), map(fit.predictor.mean_response).segment(first, k);
+  }
+  standard_.shift = design.shift_near(centre_);
+  for (Index t = 0; t < k; ++t) fitted(m, t) -= observed_[t] >= 0 ? centre_[m + observed_[t]] : 0.0;
   const Matrix& deviation = fit.covariance->deviation;
   for (Index t = 0; t < k; ++t)
     unit[t] = nearest_power(deviation.rows() > 0 ? deviation(0, first + t)
                                                  : std::sqrt(fit.noise_var[first + t]));
-  whiten_.emplace(multiplier_of(fit, design, functions, extended));
-  predict_.emplace(multiplier_of(fit, design, fitted, extended));
+  whiten_.emplace(scoring(fit, functions, runtime));
+  predict_.emplace(multiplier_of(centre_, design, fitted, extended));
+}
+
+BlockMultiplier WhitenedRows::scoring(const GaussianFit& fit, const MatDd& values,
+                                      Runtime& runtime) const {
+  return multiplier_of(centre_, design_,
+                       embedding_ != nullptr
+                           ? embedding_->lifted(values, fit.predictor.centre, true, runtime)
+                           : values,
+                       extended);
 }
 
 Columns WhitenedRows::residuals(Rows rows, Block& block, Scratch& scratch) const {
   design_.pack(rows, standard_, extended, block);
   const Columns result = (*predict_)(block, scratch.fitted);
-  for (Index t = 0; t < design_.k(); ++t) {
+  for (Index t = 0; t < k(); ++t) {
     const Columns own = columns(result, t);
     auto values = Eigen::Map<VecD>(own.hi, own.rows);
-    values = Eigen::Map<VecD>(block.target(t).hi, own.rows) - values;
+    if (observed_[t] < 0) {
+      values *= -1 / unit[t];
+      continue;
+    }
+    const Columns target = block.target(observed_[t]);
+    values = Eigen::Map<VecD>(target.hi, own.rows) - values;
     if (extended)
-      values += Eigen::Map<VecD>(block.target(t).lo, own.rows) - Eigen::Map<VecD>(own.lo, own.rows);
+      values += Eigen::Map<VecD>(target.lo, own.rows) - Eigen::Map<VecD>(own.lo, own.rows);
     values *= 1 / unit[t];
   }
   return result;
@@ -90,7 +113,7 @@ WhitenedRows::Values WhitenedRows::operator()(Rows rows, Block& block, Scratch& 
 }
 
 void WhitenedRows::turn(const GaussianFit& fit, const MatDd& matrix, Runtime& runtime) {
-  turned_.emplace(multiplier_of(fit, design_, product(functions, matrix, runtime), extended));
+  turned_.emplace(scoring(fit, product(functions, matrix, runtime), runtime));
 }
 
 MatD WhitenedRows::leverages(Rows rows, const Block& block, const Values& values,
@@ -101,8 +124,8 @@ MatD WhitenedRows::leverages(Rows rows, const Block& block, const Values& values
   // The effect of a row's level takes the place of the intercept.
   const auto own_effect = [&](Index i) {
     const Dd root(roots.hi[i], extended ? roots.lo[i] : 0.0);
-    const Dd constant = functions(design_.m(), width() - 1);
-    return root * root * (absorbed_->inverse_level_weight(rows[i]) - constant * constant);
+    const Dd constant = functions(functions.rows() - 1, width() - 1);
+    return root * root * (absorbed_->leverage_per_weight(rows[i]) - constant * constant);
   };
   if (!extended) {
     result.col(0) = row_norms(values_of(q).topRows(rows.count)).cwiseAbs2();

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "fixed_effects/absorbed.hpp"
+#include "inference/embedding.hpp"
 #include "results/predict.hpp"
 
 namespace gramfit::detail {
@@ -26,9 +27,16 @@ class WhitenedRows {
   /// `absorbed` is null unless it is the design's transform. Both must outlive this object. It
   /// works in double-double if the fit needs that, or if it is to be `precise`.
   WhitenedRows(const GaussianFit& fit, const Design& design, const Absorbed* absorbed, Index first,
-               bool precise, Runtime& runtime);
+               bool precise, Runtime& runtime)
+      : WhitenedRows(fit, design, absorbed, {first, design.k()}, precise, nullptr, runtime) {}
+  /// For these targets of the fit. With an `embedding`, which must outlive this object too, the
+  /// design is the whole of that.
+  WhitenedRows(const GaussianFit& fit, const Design& design, const Absorbed* absorbed, Span targets,
+               bool precise, const Embedding* embedding, Runtime& runtime);
 
   [[nodiscard]] Index width() const { return functions.cols(); }
+  [[nodiscard]] Index first() const { return first_; }
+  [[nodiscard]] Index k() const { return unit.size(); }
   Values operator()(Rows rows, Block& block, Scratch& scratch) const;
   /// The same without the whitened rows.
   Columns residuals(Rows rows, Block& block, Scratch& scratch) const;
@@ -46,6 +54,13 @@ class WhitenedRows {
   bool extended;
 
  private:
+  [[nodiscard]] BlockMultiplier scoring(const GaussianFit& fit, const MatDd& values,
+                                        Runtime& runtime) const;
+
+  Index first_;
+  const Embedding* embedding_;
+  VecD centre_;
+  Indices observed_;  // For each target, that of the design which it holds, or −1.
   const Design& design_;
   const Absorbed* absorbed_;
   Standardisation standard_;

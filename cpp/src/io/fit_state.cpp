@@ -66,6 +66,18 @@ void fields(Archive& a, AbsorbedFactor& part) {
   a("components", part.components);
 }
 
+void fields(Archive& a, AbsorbedSlopes& part) {
+  a("levels", part.levels)("slopes", part.slopes)("recurrence", part.recurrence);
+  a("effects", part.effects)("effects_low", part.effects_low)("offset", part.offset);
+}
+
+void fields(Archive& a, ReducedForm& part) {
+  a("coef", part.coef)("cov", part.cov)("scale", part.scale)("df", part.df);
+}
+
+// First stages are fits within a fit.
+void fields(Archive& a, LeastSquaresFit& fit);
+
 void fields(Archive& a, SpectralPath& part) {
   a("directions", part.directions)("filter", part.filter)("loadings", part.loadings);
   a("means", part.means);
@@ -76,14 +88,14 @@ void fields(Archive& a, SpectralPath& part) {
 namespace {
 
 // In the order of AnyFit.
-constexpr std::array kKinds{"LeastSquaresFit", "RidgeCVFit",  "RidgeFit",
-                            "LassoCVFit",      "LassoFit",    "Posterior",
-                            "AdditiveFit",     "RollingFits", "GroupedFits"};
+constexpr std::array kKinds{"IVFit",       "LeastSquaresFit", "RidgeCVFit", "RidgeFit",
+                            "LassoCVFit",  "LassoFit",        "Posterior",  "AdditiveFit",
+                            "RollingFits", "GroupedFits"};
 
 void members(Archive& a, Fit& fit) {
   a("coef", fit.coef)("intercept", fit.intercept)("rss", fit.rss)("n_dropped", fit.n_dropped);
   a("predictor", fit.predictor)("covariance", fit.covariance)("report", fit.report);
-  a("absorbed", fit.absorbed)("n_rows", fit.n_rows);
+  a("absorbed", fit.absorbed)("absorbed_slopes", fit.absorbed_slopes)("n_rows", fit.n_rows);
 }
 
 void members(Archive& a, RidgeFit& fit) {
@@ -128,6 +140,13 @@ void members(Archive& a, LeastSquaresFit& fit) {
   a("aic", fit.aic)("bic", fit.bic);
 }
 
+void members(Archive& a, IvFit& fit) {
+  members(a, static_cast<LeastSquaresFit&>(fit));
+  a("first_stage", fit.first_stage)("first_stage_f", fit.first_stage_f);
+  a("sargan", fit.sargan.statistic)("sargan_pvalue", fit.sargan.pvalue)("sargan_df", fit.sargan.df);
+  a("reduced_forms", fit.reduced_forms);
+}
+
 void members(Archive& a, Posterior& fit) {
   members(a, static_cast<GaussianFit&>(fit));
   a("prior_var", fit.prior_var)("lam", fit.lam)("log_evidence", fit.log_evidence);
@@ -170,6 +189,8 @@ AnyFit empty_fit(const std::string& kind) {
 }
 
 }  // namespace
+
+void fields(Archive& a, LeastSquaresFit& fit) { members(a, fit); }
 
 Value store_fit(AnyFit fit, const Options& options) {
   if (auto* validated = std::get_if<RidgeCVFit>(&fit);

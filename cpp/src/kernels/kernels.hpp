@@ -369,18 +369,20 @@ struct LevelRuns {
   Index others;
   const std::int32_t* const* codes;  // For each other factor, those of the rows.
   const Index* first_nodes;          // For each other factor, the node of code 0.
+  /// Null, or for each other factor: what each row's node is multiplied by, or null for ones.
+  const double* const* inputs;
 };
 
 /// These pick rows, of `width` contiguous values, out of tables.
 struct LevelKernels {
   /// Row i of `out`, whose rows lie `stride` apart, becomes that of z times factor[i].
   void (*to_rows)(const Columns& z, const double* factor, Index rows, double* out, Index stride);
-  /// sums[codes[i]] += values[i], unless the code is negative.
-  void (*add_by_code)(const std::int32_t* codes, Index rows, const double* values, double* sums,
-                      Index width);
-  /// out[i] += table[codes[i]], where a negative code stands for 0.
-  void (*gather)(const std::int32_t* codes, Index rows, const double* table, double* out,
-                 Index width);
+  /// sums[codes[i]] += values[i]·factors[i], unless the code is negative. Null factors are ones.
+  void (*add_by_code)(const std::int32_t* codes, Index rows, const double* values,
+                      const double* factors, double* sums, Index width);
+  /// out[i] += table[codes[i]]·factors[i], where a negative code stands for 0.
+  void (*gather)(const std::int32_t* codes, Index rows, const double* table, const double* factors,
+                 double* out, Index width);
   /// A row's value is the sum of x over its nodes. Each of those gains, in `out`, the row's weight
   /// times the deviation of that value from its level's mean.
   void (*add_deviations)(const LevelRuns& runs, const double* x, double* out, Index width);

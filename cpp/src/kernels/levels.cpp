@@ -88,30 +88,31 @@ void to_rows(const Columns& z, const double* factor, Index rows, double* out, In
                 });
 }
 
-void add_by_code(const std::int32_t* codes, Index rows, const double* values, double* sums,
-                 Index width) {
+void add_by_code(const std::int32_t* codes, Index rows, const double* values, const double* factors,
+                 double* sums, Index width) {
   for_pieces(width, [=](auto row, Index first) {
     for (Index i = 0; i < rows; ++i) {
       const Index later = codes[least(i + kRowsAhead, rows - 1)];
       fetch_row(row, sums + (later < 0 ? 0 : later) * width + first);
       if (codes[i] < 0) continue;
       row.set(values + i * width + first);
-      row.add_to(sums + codes[i] * width + first, 1);
+      row.add_to(sums + codes[i] * width + first, factors != nullptr ? factors[i] : 1.0);
     }
   });
 }
 
-void gather(const std::int32_t* codes, Index rows, const double* table, double* out, Index width) {
+void gather(const std::int32_t* codes, Index rows, const double* table, const double* factors,
+            double* out, Index width) {
   for_pieces(width, [=](auto row, Index first) {
     for (Index i = 0; i < rows; ++i) {
       row.set(table + (codes[i] < 0 ? 0 : codes[i]) * width + first);
-      row.add_to(out + i * width + first, 1);
+      row.add_to(out + i * width + first, factors != nullptr ? factors[i] : 1.0);
     }
   });
 }
 
 // The nodes of the rows, for a number of other factors that is known unless it is 0.
-template <int Others, bool Weighted = true>
+template <int Others, bool Weighted = true, bool Sloped = Others == 0>
 struct Nodes {
   GRAMFIT_INLINE Nodes(const LevelRuns& given, Index row_width) : runs(given), width(row_width) {
     for (int f = 0; f < Others; ++f) {
@@ -127,11 +128,14 @@ struct Nodes {
   [[nodiscard]] GRAMFIT_INLINE double weight(Index i) const {
     return Weighted && runs.weights != nullptr ? runs.weights[i] : 1.0;
   }
+  [[nodiscard]] GRAMFIT_INLINE double input(Index f, Index i) const {
+    return Sloped && runs.inputs != nullptr && runs.inputs[f] != nullptr ? runs.inputs[f][i] : 1.0;
+  }
   template <class R>
   GRAMFIT_INLINE R value(const double* x, Index i) const {
     R sum;
-    sum.set(x + at(0, i));
-    for (Index f = 1; f < count(); ++f) sum.add(x + at(f, i), 1);
+    if constexpr (!Sloped) sum.set(x + at(0, i));
+    for (Index f = Sloped ? 0 : 1; f < count(); ++f) sum.add(x + at(f, i), input(f, i));
     return sum;
   }
   template <class R>
@@ -148,10 +152,10 @@ struct Nodes {
   Index firsts[Others + 1]{};
 };
 
-template <int Others, bool Weighted>
+template <int Others, bool Weighted, bool Sloped = Others == 0>
 void add_deviations_of(const LevelRuns& runs, const double* x, double* out, Index width) {
   for_pieces(width, [&]<class R>(R /*kind*/, Index first) {
-    const Nodes<Others, Weighted> nodes(runs, width);
+    const Nodes<Others, Weighted, Sloped> nodes(runs, width);
     const double* from = x + first;
     double* to = out + first;
     for (Index level = 0; level < nodes.runs.levels; ++level) {
@@ -164,7 +168,7 @@ void add_deviations_of(const LevelRuns& runs, const double* x, double* out, Inde
         Index places[Others + 1];
         for (int f = 0; f < Others; ++f) places[f] = nodes.at(f, i);
         for (Index f = 0; f < nodes.count(); ++f)
-          rest.add_to(to + (Others > 0 ? places[f] : nodes.at(f, i)), weight);
+          rest.add_to(to + (Others > 0 ? places[f] : nodes.at(f, i)), weight * nodes.input(f, i));
       }
     }
   });
@@ -172,6 +176,9 @@ void add_deviations_of(const LevelRuns& runs, const double* x, double* out, Inde
 
 void add_deviations(const LevelRuns& runs, const double* x, double* out, Index width) {
   const bool weighted = runs.weights != nullptr;
+  if (runs.inputs != nullptr)
+    return (runs.others == 2 ? add_deviations_of<2, true, true>
+                             : add_deviations_of<0, true>)(runs, x, out, width);
   (runs.others == 1   ? weighted ? add_deviations_of<1, true> : add_deviations_of<1, false>
    : runs.others == 2 ? weighted ? add_deviations_of<2, true> : add_deviations_of<2, false>
                       : add_deviations_of<0, true>)(runs, x, out, width);
@@ -193,7 +200,7 @@ void subtract_levels(const LevelRuns& runs, const double* of_level, double* out,
       row.set(of_level + level * width + first);
       for (Index f = 0; f < nodes.count(); ++f) {
         for (Index i = runs.starts[level]; i < runs.starts[level + 1]; ++i)
-          row.add_to(out + first + nodes.at(f, i), -nodes.weight(i));
+          row.add_to(out + first + nodes.at(f, i), -nodes.weight(i) * nodes.input(f, i));
       }
     }
   });

@@ -25,9 +25,7 @@ void clear_explained(const VecD& spread_before, Sums<Dd>& sums) {
   for (Index j = 0; j < sums.m(); ++j) {
     const double subtraction = kUnitRoundoff * spread_before[j] / sums.unit[j];
     if (sums.norm(j) > kStoredRounding * std::max(sums.sensitivity[j], subtraction)) continue;
-    sums.xx.col(j).setZero();
-    sums.xx.row(j).setZero();
-    sums.xy.row(j).setZero();
+    sums.clear(j);
   }
 }
 
@@ -93,7 +91,7 @@ class AdditiveFitter {
         shrinkage->of_target[t] =
             product(solution.penalised_root.transpose(), solution.penalised_root, runtime_);
     }
-    if (shrinkage != nullptr && problem_.precision == Precision::extended)
+    if (problem_.precision == Precision::extended)
       solution_.needs_low_parts = factor_.needs_low_parts = true;
     finish();
     return std::move(fit_);

@@ -58,7 +58,7 @@ using namespace detail;
 Matrix GaussianFit::predict_std(const Data& x, Band band, const Options& options) const {
   Runtime runtime = runtime_for(*this, options);
   const CovarianceRoot factor(*this, runtime);
-  if (!absorbed.empty()) {
+  if (!absorbed.empty() || !absorbed_slopes.empty()) {
     refuse(
         "bands need the uncertainty of the absorbed effects, which is not kept; put the factor in "
         "the basis as a Categorical, or use a term's effect_std");

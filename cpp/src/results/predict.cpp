@@ -42,11 +42,16 @@ Standardisation about_centre(const Fit& fit, const Design& design) {
 
 BlockMultiplier multiplier_of(const Fit& fit, const Design& design, const MatDd& values,
                               bool extended) {
+  return multiplier_of(VecD(map(fit.predictor.centre)), design, values, extended);
+}
+
+BlockMultiplier multiplier_of(const VecD& centre, const Design& design, const MatDd& values,
+                              bool extended) {
   VecDd offset = values.bottomRows(1).transpose();
   for (const auto& [span, exact] : design.unshifted()) {
     for (Index c = 0; c < values.cols(); ++c) {
       for (Index j = span.first; j < span.first + span.count; ++j)
-        offset[c] -= values(j, c) * fit.predictor.centre[j];
+        offset[c] -= values(j, c) * centre[j];
     }
   }
   return {design, values.topRows(design.m()), offset, extended};
@@ -260,12 +265,15 @@ Fit with_coefficients(const Fit& fit, Matrix coef, std::vector<double> intercept
   return changed;
 }
 
-std::vector<Source> absorbed_keys(const Fit& fit, const std::vector<Data>& factors, const Data& x,
-                                  Runtime& runtime) {
+FactorKeys absorbed_keys(const Fit& fit, const std::vector<Data>& factors,
+                         const std::vector<Slopes>& slopes, const Data& x, Runtime& runtime) {
+  if (slopes.size() != fit.absorbed_slopes.size())
+    refuse("the fit absorbed ", fit.absorbed_slopes.size(), " sets of slopes and is given ",
+           slopes.size(), "; pass the key and the inputs of each");
   if (factors.size() != fit.absorbed.size())
     refuse("the fit absorbed ", fit.absorbed.size(), " factors and is given ", factors.size(),
            "; pass each row's level of each as absorb");
-  return key_columns(factors, "absorb", rows_in(x), runtime);
+  return {factors, slopes, rows_in(x), runtime};
 }
 
 }  // namespace detail
@@ -279,16 +287,20 @@ void Fit::predict_into(const Data& x, std::span<double> out, const Options& opti
 Matrix Fit::predict_with_effects(const Data& x, const std::vector<Data>& factors,
                                  const Options& options) const {
   Runtime runtime = runtime_for(*this, options);
-  const std::vector<Source> keys = absorbed_keys(*this, factors, x, runtime);
+  const FactorKeys keys = absorbed_keys(*this, factors, options.inference.slopes, x, runtime);
   // Effects that took nearly all of a column cancel against its part in the prediction.
-  const bool cancels = std::ranges::any_of(
-      absorbed, [](const AbsorbedFactor& each) { return each.effects_low.size() > 0; });
+  const auto has_low = [](const auto& each) { return each.effects_low.size() > 0; };
+  const bool cancels =
+      std::ranges::any_of(absorbed, has_low) || std::ranges::any_of(absorbed_slopes, has_low);
   Matrix out(rows_in(x), coef.cols());
   Matrix low(cancels ? out.rows() : 0, out.cols());
   predict_rows(*this, x, {out.data(), out.size()}, cancels ? &low : nullptr, options);
-  std::vector<Indices> levels(keys.size());
-  for (std::size_t f = 0; f < keys.size(); ++f)
-    levels[f] = add_effects(*this, absorbed[f], keys[f], out, low);
+  for (std::size_t s = 0; s < absorbed_slopes.size(); ++s)
+    add_slopes(absorbed_slopes[s], keys.of_slopes[s], keys.inputs[s], predictor.drops_missing, out,
+               low);
+  std::vector<Indices> levels(absorbed.size());
+  for (std::size_t f = 0; f < absorbed.size(); ++f)
+    levels[f] = add_effects(*this, absorbed[f], keys.intercepts[f], out, low);
   mark_unlinked(*this, levels, out);
   return out;
 }

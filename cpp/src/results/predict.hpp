@@ -7,6 +7,7 @@
 #include "data/gaps.hpp"
 #include "design/operations.hpp"
 #include "design/pass.hpp"
+#include "fixed_effects/factors.hpp"
 
 namespace gramfit::detail {
 
@@ -28,14 +29,18 @@ Standardisation about_centre(const Fit& fit, const Design& design);
 BlockMultiplier multiplier_of(const Fit& fit, const Design& design, const MatDd& values,
                               bool extended);
 
+/// The same for blocks about any centre.
+BlockMultiplier multiplier_of(const VecD& centre, const Design& design, const MatDd& values,
+                              bool extended);
+
 /// Throws unless the stored functions are `count` functions of the fit's features.
 MatDd values_of(const Fit& fit, const RowFunctions& functions, Index count);
 
 /// The predictions, laid out as in RowFunctions.
 MatDd prediction_functions(const Fit& fit);
-/// Throws unless there is a column for each factor that the fit absorbed.
-std::vector<Source> absorbed_keys(const Fit& fit, const std::vector<Data>& factors, const Data& x,
-                                  Runtime& runtime);
+/// Throws unless there are columns for each factor and slope that the fit absorbed.
+FactorKeys absorbed_keys(const Fit& fit, const std::vector<Data>& factors,
+                         const std::vector<Slopes>& slopes, const Data& x, Runtime& runtime);
 
 /// Widens the n × K deviations by what is not known of one term's unseen levels. `squares` is as in
 /// Term::add_unseen_squares().

@@ -32,7 +32,8 @@ constexpr std::array kChoiceNames{"least_squares",
                                   "stderr",
                                   "lam > 0",
                                   "NeweyWest without time",
-                                  "standardize"};
+                                  "standardize",
+                                  "iv"};
 
 struct Refusal {
   Choices first;
@@ -44,13 +45,13 @@ constexpr Choices kMany = kRolling | kGrouped;
 constexpr Choices kShrinking = kRidge | kRidgeCV | kLasso | kLassoCV;
 
 constexpr Refusal kRefusals[] = {
-    {kPenalty, kLeastSquares, "least squares has no penalty; use ridge"},
+    {kPenalty, kLeastSquares | kIv, "least squares has no penalty; use ridge"},
     {kPenalty, kLasso | kLassoCV,
      "a matrix weighs squares, and not absolute values; rescale the columns, or use ridge"},
     {kPenalty, kAdditive, "its terms bring their own penalties; use a Smooth or shrunk term"},
-    {kStandardize, kLeastSquares | kAdditive,
+    {kStandardize, kLeastSquares | kAdditive | kIv,
      "its fit does not depend on the units; leave standardize out"},
-    {kOwnPenalty, kLeastSquares | kShrinking | kBayes | kMany,
+    {kOwnPenalty, kLeastSquares | kShrinking | kBayes | kMany | kIv,
      "the term has a penalty and a lam of its own; use additive, or else a BSpline and no shrunk"},
     {kBounds, kBayes | kAdditive, "a posterior within bounds is not normal; use ridge"},
     {kBounds, kRobust,
@@ -74,6 +75,9 @@ constexpr Refusal kRefusals[] = {
      "the order of a panel's rows does not say which are neighbours; give NeweyWest time and by"},
     {kSeveralAbsorbed, kByLeverage,
      "the leverages need an inverse that iteration does not give; use HC1 or clusters"},
+    {kIv, kByLeverage,
+     "its fitted values are no projection of y, so a row has no leverage; use HC1 or clusters"},
+    {kIv, kBounds, "its tests need coefficients that cannot rest on a bound; fit without bounds"},
     {kMoments, kAbsorb | kRobust | kFolds,
      "the sums do not determine what needs the rows; use the estimator on the data"},
     {kMany, kPenalty | kStandardize | kBounds | kAbsorb | kRobust,
@@ -99,7 +103,8 @@ Choices choices_of(const Options& options) {
   const Inference& inference = options.inference;
   return when(options.penalty.has_value(), kPenalty) | when(!options.bounds.empty(), kBounds) |
          when(options.standardize == true, kStandardize) |
-         when(options.intercept == false, kNoIntercept) | when(!inference.absorb.empty(), kAbsorb) |
+         when(options.intercept == false, kNoIntercept) |
+         when(!inference.absorb.empty() || !inference.slopes.empty(), kAbsorb) |
          when(inference.absorb.size() > 1, kSeveralAbsorbed) |
          when(inference.errors != Errors::classical, kRobust) |
          when(inference.errors == Errors::newey_west && !inference.time, kUntimedLags) |

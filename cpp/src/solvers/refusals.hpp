@@ -33,6 +33,7 @@ enum Choices : std::uint32_t {  // NOLINT(performance-enum-size)
   kPositiveLam = 1 << 22,
   kUntimedLags = 1 << 23,
   kStandardize = 1 << 24,
+  kIv = 1 << 25,
 };
 
 constexpr Choices operator|(Choices a, Choices b) { return static_cast<Choices>(+a | +b); }
