@@ -140,6 +140,8 @@ Options to_options(py::handle settings) {
       inference.clusters.push_back(to_data(each));
     for (const py::handle each : entry(settings, "absorb"))
       inference.absorb.push_back(to_data(each));
+    for (const py::handle pair : entry(settings, "slopes"))
+      inference.slopes.push_back({to_data(pair[py::int_(0)]), to_data(pair[py::int_(1)])});
   }
   if (const py::handle given = entry(settings, "progress");
       given && !given.is(py::bool_(false)) && PyCallable_Check(given.ptr()) == 0) {

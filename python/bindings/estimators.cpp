@@ -60,6 +60,12 @@ void bind_estimators(py::module_& module) {
       return additive(a, b, lams, settings);
     });
   });
+  module.def("iv", [](py::handle x, py::handle y, const Basis& endogenous, const Basis& instruments,
+                      py::handle options) {
+    return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
+      return iv(a, b, endogenous, instruments, settings);
+    });
+  });
   module.def("outline", [](py::handle x, py::handle y, py::handle search, py::handle options) {
     return estimate(x, y, options, [how = to_search(search)](auto& a, auto& b, auto& settings) {
       return detail::outline(a, b, how, settings);

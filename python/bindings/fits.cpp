@@ -97,6 +97,9 @@ void bind_parts(py::module_& module) {
   py::class_<AbsorbedFactor>(module, "AbsorbedFactor")
       .def_readonly("levels", &AbsorbedFactor::levels)
       .def_readonly("effects", &AbsorbedFactor::effects);
+  py::class_<AbsorbedSlopes>(module, "AbsorbedSlopes")
+      .def_readonly("levels", &AbsorbedSlopes::levels)
+      .def_readonly("slopes", &AbsorbedSlopes::slopes);
   py::class_<Summand>(module, "Summand")
       .def_readonly("name", &Summand::name)
       .def_readonly("first", &Summand::first)
@@ -114,11 +117,16 @@ void bind_fit(py::module_& module) {
       .def_readonly("rss", &Fit::rss)
       .def_readonly("n_dropped", &Fit::n_dropped)
       .def_readonly("absorbed", &Fit::absorbed)
+      .def_readonly("absorbed_slopes", &Fit::absorbed_slopes)
       .def_readonly("n_rows", &Fit::n_rows)
       .def("residuals", on_rows(&Fit::residuals))
       .def("score", on_rows(&Fit::score))
       .def("first_rows",
-           [](const Fit& self, Index f) { return from_value({self.absorbed.at(f).first_rows}); })
+           [](const Fit& self, std::size_t key) {
+             const std::size_t factors = self.absorbed.size();
+             return from_value({key < factors ? self.absorbed[key].first_rows
+                                              : self.absorbed_slopes.at(key - factors).first_rows});
+           })
       .def_readonly("predictor", &Fit::predictor)
       .def_readonly("report", &Fit::report)
       .def("has_covariance", [](const Fit& self) { return self.covariance.has_value(); })
@@ -143,6 +151,7 @@ void bind_gaussian_fit(py::module_& module) {
   py::class_<GaussianFit, Fit>(module, "GaussianFit")
       .def_readonly("noise_var", &GaussianFit::noise_var)
       .def_readonly("lags", &GaussianFit::lags)
+      .def_readonly("df_bands", &GaussianFit::df_bands)
       .def_readonly("cluster_counts", &GaussianFit::cluster_counts)
       .def_readonly("repaired", &GaussianFit::repaired)
       .def("errors", [](const GaussianFit& self) { return name_of(self.errors); })
@@ -248,6 +257,16 @@ void bind_fits(py::module_& module) {
       .def_readonly("intercept_path", &LassoCVFit::intercept_path)
       .def_readonly("at_edge", &LassoCVFit::at_edge);
   bind_least_squares_fit(module);
+  py::class_<IvFit, LeastSquaresFit>(module, "IvFit")
+      .def_readonly("first_stage", &IvFit::first_stage)
+      .def_readonly("first_stage_f", &IvFit::first_stage_f)
+      .def("sargan",
+           [](const IvFit& self) {
+             return std::tuple(self.sargan.statistic, self.sargan.df, self.sargan.pvalue);
+           })
+      .def("anderson_rubin", [](const IvFit& self, double level, Index target) {
+        return released([&] { return self.anderson_rubin(level, target); });
+      });
   py::class_<Posterior, GaussianFit>(module, "Posterior")
       .def_readonly("prior_var", &Posterior::prior_var)
       .def_readonly("lam", &Posterior::lam)

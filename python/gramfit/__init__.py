@@ -23,6 +23,7 @@ from ._basis.terms import (
 from ._config import get_cmake_dir, get_include, get_library, show_config
 from ._core import version as __version__
 from ._estimators.formula import fit
+from ._estimators.instruments import iv
 from ._estimators.lasso import lasso, lasso_cv
 from ._estimators.linear import (
     additive,
@@ -34,17 +35,18 @@ from ._estimators.linear import (
     ridge_cv,
 )
 from ._estimators.many import grouped, rolling
-from ._input.robust import Clustered, NeweyWest
+from ._input.robust import Clustered, DriscollKraay, NeweyWest
 from ._io import earlier as _earlier
 from ._moons import decision_line, halfmoon
 from ._results.effects import AdditiveTerm, Term, UncertainTerm
 from ._results.fits import Fit, Report
 from ._results.gaussian import AdditiveFit, FTest, Posterior
+from ._results.instruments import IVFit, SarganTest
 from ._results.least_squares import Diagnostics, LeastSquaresFit
 from ._results.many import GroupedFits, ManyFits, RollingFits
 from ._results.penalised import LassoCVFit, LassoFit, RidgeCVFit, RidgeFit
 from ._streaming.moments import Moments
-from ._warnings import AccuracyWarning, RankWarning
+from ._warnings import AccuracyWarning, RankWarning, WeakInstrumentWarning
 
 _earlier.register()
 
@@ -59,11 +61,13 @@ __all__ = [
     "Constant",
     "Custom",
     "Diagnostics",
+    "DriscollKraay",
     "FTest",
     "Fit",
     "Fourier",
     "Gaussian",
     "GroupedFits",
+    "IVFit",
     "LassoCVFit",
     "LassoFit",
     "LeastSquaresFit",
@@ -78,10 +82,12 @@ __all__ = [
     "RidgeCVFit",
     "RidgeFit",
     "RollingFits",
+    "SarganTest",
     "Sigmoid",
     "Smooth",
     "Term",
     "UncertainTerm",
+    "WeakInstrumentWarning",
     "__version__",
     "additive",
     "bayes",
@@ -94,6 +100,7 @@ __all__ = [
     "gram",
     "grouped",
     "halfmoon",
+    "iv",
     "lasso",
     "lasso_cv",
     "least_squares",

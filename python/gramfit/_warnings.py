@@ -40,6 +40,19 @@ class RankWarning(UserWarning):
     """
 
 
+class WeakInstrumentWarning(UserWarning):
+    """A first stage has an F below 10, so `iv` may be biased and its intervals too narrow.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> data = {"y": [1.0, 3, 2, 5, 4], "x": [1.0, 2, 4, 3, 2], "z": [0.0, 1, 0, 1, 0]}
+    >>> with warnings.catch_warnings(action="ignore", category=gf.WeakInstrumentWarning):
+    ...     gf.iv(data, "y", "x", "z").anderson_rubin()
+    [(-inf, inf)]
+    """
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Point at the first caller outside the package."""
     frame, level = sys._getframe(), 1
@@ -74,18 +87,19 @@ def _cause_of_dependence(core: _core.Fit, names: Sequence[str], rows: float) -> 
     """What is wrong, and the cure."""
     dependent, predictor = core.report.dependent, core.predictor
     columns = listing([names[j] for j in dependent])
+    absorbs = core.absorbed or core.absorbed_slopes
     if 0 < rows < len(names) + predictor.has_intercept:
         fault = f"the columns {columns} are linearly dependent, since there are only {rows:g} rows"
         return fault, "use fewer features, or a penalty such as that of ridge"
     terms = [t for t in core.terms() if any(0 <= j - t.first < t.count for j in dependent)]
-    if len(dependent) == 1 and terms[0].count > 1 and not core.absorbed:
+    if len(dependent) == 1 and terms[0].count > 1 and not absorbs:
         fault = f"the column {columns} is constant, as that of a level or cell with no rows is"
         return fault, f"give {terms[0].name!r} fewer levels or features"
     if len(dependent) == 1:
-        cause = "explained by the absorbed effects" if core.absorbed else "constant"
+        cause = "explained by the absorbed effects" if absorbs else "constant"
         return f"the column {columns} is {cause}", "leave it out"
     fault = f"the columns {columns} are linearly dependent or constant"
-    if core.absorbed:
+    if absorbs:
         cure = "leave out those that do not vary within the absorbed levels"
         return f"{fault}, or explained by the absorbed effects", cure
     if wide := [term.name for term in terms if term.count > 1]:
@@ -203,7 +217,7 @@ def warn_of_worst(core: _core.ManyFits, which: Literal["", "rss_", "derived_"], 
 def warn_of_sandwich(core: _core.Fit) -> None:
     if core.repaired:
         warn(
-            "the two-way clustered covariance was not positive semi-definite, so its negative "
-            "eigenvalues were set to 0; one of the two ways may have too few clusters",
+            "the multi-way clustered covariance was not positive semi-definite, so its negative "
+            "eigenvalues were set to 0; one of the ways may have too few clusters",
             AccuracyWarning,
         )

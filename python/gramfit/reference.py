@@ -23,6 +23,7 @@ __all__ = [
     "gaussian",
     "gram",
     "halfmoon",
+    "iv",
     "lasso",
     "least_squares",
     "log_evidence",
@@ -248,13 +249,59 @@ def least_squares(
     return _add_covariance(fit, fit.noise_var * np.linalg.pinv(gram(Z, weights=w)), intercept)
 
 
+def _influence(Z: _Array, instruments: _Array | None) -> _Array:
+    """The map from targets to coefficients."""
+    fitted = Z if instruments is None else instruments @ np.linalg.lstsq(instruments, Z, 1e-10)[0]
+    return np.linalg.pinv(fitted, 1e-10)
+
+
+@parameters_from(ridge)
+def iv(Z: Any, t: Any, instruments: Any, *, weights: Any = None) -> SimpleNamespace:
+    """Two-stage least squares. Each matrix has the controls, and any column of ones.
+
+    Parameters
+    ----------
+    Z : array, shape (N, M)
+        The features.
+    t, weights
+        As for `ridge`.
+    instruments : array, shape (N, Q)
+        The columns that the features are projected on.
+
+    Returns
+    -------
+    SimpleNamespace
+        It has ``coef``, the classical ``cov``, and the statistic of ``sargan``.
+
+    Examples
+    --------
+    >>> gf.reference.iv([1, 2], [3.0, 3.0], [1, 1]).coef
+    array([2.])
+    """
+    H = _problem(instruments, t, weights, None)[0]
+    Z, t, w, _ = _problem(Z, t, weights, None)
+    Z, H, t = np.sqrt(w)[:, None] * Z, np.sqrt(w)[:, None] * H, np.sqrt(w) * t
+    influence = _influence(Z, H)
+    residuals = t - Z @ (coef := influence @ t)
+    rss, explained = residuals @ residuals, residuals @ H @ _influence(H, None) @ residuals
+    cov = rss / (len(t) - np.linalg.matrix_rank(Z)) * influence @ influence.T
+    return SimpleNamespace(coef=coef, cov=cov, sargan=len(t) * explained / rss)
+
+
 @parameters_from(ridge)
 def sandwich(
-    Z: Any, t: Any, errors: str, *, weights: Any = None, clusters: Sequence[Any] = (), lags: int = 0
+    Z: Any,
+    t: Any,
+    errors: str,
+    *,
+    weights: Any = None,
+    clusters: Sequence[Any] = (),
+    lags: int = 0,
+    instruments: Any = None,
 ) -> _Array:
     """The robust covariance of least squares on Z, which has any column of ones that is wanted.
 
-    ``errors`` is "HC0" to "HC3", "clustered" or "Newey-West". Two-way clusters are not repaired.
+    Multi-way clusters are not repaired.
 
     Parameters
     ----------
@@ -263,11 +310,13 @@ def sandwich(
     t, weights
         As for `ridge`.
     errors : str
-        The kind of covariance.
+        "HC0" to "HC3", "clustered", "jackknife", "Newey-West" or "Driscoll-Kraay".
     clusters : list of arrays of shape (N,)
-        Each row's cluster, in one way or two.
+        Each row's cluster, in each way. For Driscoll-Kraay it is the row's time.
     lags : int
-        The reach of Newey-West.
+        The reach of Newey-West and Driscoll-Kraay.
+    instruments : array, shape (N, Q), optional
+        With these it is the covariance of `iv`.
 
     Returns
     -------
@@ -279,19 +328,26 @@ def sandwich(
     array([[0.5]])
     """
     present = slice(None) if weights is None else np.asarray(weights) > 0
+    labels = [np.unique(np.asarray(each)[present], return_inverse=True)[1] for each in clusters]
+    H = None if instruments is None else _problem(instruments, t, weights, None)[0]
     Z, t, w, _ = _problem(Z, t, weights, None)
-    Z, t = np.sqrt(w)[:, None] * Z, np.sqrt(w) * t
-    influence = np.linalg.pinv(Z, 1e-10)
+    Z, t, H = np.sqrt(w)[:, None] * Z, np.sqrt(w) * t, H if H is None else np.sqrt(w)[:, None] * H
+    influence = _influence(Z, H)
     residuals, leverage = t - Z @ (influence @ t), np.einsum("nm,mn->n", Z, influence)
     n, df = len(t), len(t) - round(leverage.sum())
+    fewest = n if errors == "Newey-West" else min((each.max() + 1 for each in labels), default=n)
+    if errors == "jackknife":
+        rests = (labels[0] != g for g in range(fewest))
+        each = [_influence(Z[rest], H if H is None else H[rest]) @ t[rest] for rest in rests]
+        changes: _Array = np.array(each) - influence @ t
+        return changes.T @ changes * float((fewest - 1) / fewest)
     if errors == "clustered":
-        labels = [np.asarray(each)[present] for each in clusters]
-        fewest = min(len(set(each)) for each in labels)
         together = np.any([each[:, None] == each for each in labels], axis=0)
         kernel = together * (n - 1) / df * fewest / (fewest - 1)
-    elif errors == "Newey-West":
-        apart = np.abs(np.subtract.outer(np.arange(n), np.arange(n)))
-        kernel = np.maximum(0, 1 - apart / (lags + 1)) * n / df
+    elif errors in ("Newey-West", "Driscoll-Kraay"):
+        steps = labels[0] if errors == "Driscoll-Kraay" else np.arange(n)
+        apart = np.abs(np.subtract.outer(steps, steps))
+        kernel = np.maximum(0, 1 - apart / (lags + 1)) * (n - 1) / df * fewest / (fewest - 1)
     else:
         power = {"HC2": 1, "HC3": 2}.get(errors, 0)
         kernel = np.diag((n / df if errors == "HC1" else 1) / (1 - leverage) ** power)

@@ -1,4 +1,4 @@
-"""Seeded models in which features meet: products, absorbed effects, errors, windows and groups.
+"""Seeded models in which features meet: products, effects, instruments, errors and windows.
 
 They have offsets, uneven weights and uneven noise, and each is checked against `precise`. Run this
 file with a count for a long sweep.
@@ -18,6 +18,9 @@ from precise import floats, numbers
 
 N = 96
 ERRORS = ["classical", "HC0", "HC1", "HC2", "HC3", "clustered", "two-way", "Newey-West"]
+ERRORS += ["Driscoll-Kraay", "jackknife"]
+# The factors f and h; F, the slopes of f on a timestamp; and z, an instrument for x.
+KINDS = ["", "f", "fh", "", "f", "rolling", "grouped", "z", "fz", "fF", "fFh", "fFz"]
 
 
 def indicators(codes):
@@ -29,15 +32,15 @@ def crossed(A, B):
 
 
 def terms(form, frame, degree):
-    """The basis and the exact features. In both, the slope of x comes first."""
+    """The basis beside x, and the exact features, of which x is the first."""
     x, g, t = gf.Linear().on("x"), gf.Categorical().on("g"), gf.Polynomial(degree).on("t")
     X, G = numbers(frame[["x"]].to_numpy()), indicators(frame.g)
     T = exact_powers(frame[["t"]].to_numpy(), degree)
     basis, columns = [
-        (x + t, [X, T]),
-        (x + g + t * g, [X, G, crossed(T, G)]),
-        (x + t + g + t * g, [X, G, crossed(T, G)]),
-        (x + g + x * g + t, [X, G, crossed(X, G[:, 1:] - G[:, :1]), T]),
+        (t, [X, T]),
+        (g + t * g, [X, G, crossed(T, G)]),
+        (t + g + t * g, [X, G, crossed(T, G)]),
+        (g + x * g + t, [X, G, crossed(X, G[:, 1:] - G[:, :1]), T]),
     ][form]
     return basis, np.hstack(columns)
 
@@ -56,9 +59,12 @@ def model(seed):
     frame["w"] = 10 ** (rng.choice([0, 1, 4]) * rng.uniform(-1, 1, N))
     if rng.random() < 0.2:
         frame.loc[N - 5, "x"] += 1e5
-    basis, Phi = terms(rng.integers(4), frame, int(rng.integers(2, 4)))
-    kind = ["", "f", "fh", "", "f", "rolling", "grouped"][seed % 7]
-    errors = rng.choice([e for e in ERRORS if kind != "fh" or e not in ("HC2", "HC3")])
+    frame["z"] = frame.x + rng.choice([1e-7, 1]) * rng.normal(size=N) + rng.choice([0, 1e6])
+    frame["s"] = rng.choice([0, 2000, 1_700_000_000]) + rng.integers(1000, size=N)
+    kind = KINDS[seed % len(KINDS)]
+    basis, Phi = terms(rng.integers(3 if "z" in kind else 4), frame, int(rng.integers(2, 4)))
+    no_leverages = "h" in kind or "z" in kind
+    errors = rng.choice([e for e in ERRORS if not no_leverages or e not in ("HC2", "HC3")])
     return SimpleNamespace(frame=frame, basis=basis, Phi=Phi, kind=kind, errors=errors)
 
 
@@ -72,21 +78,40 @@ def slope_error(case, truth, kind):
     if kind in ("HC2", "HC3"):
         return (scores * scores / (1 - truth.leverages()) ** (int(kind[2]) - 1)).sum().sqrt()
     a, b = (np.equal.outer(*[frame[name].to_numpy()] * 2) for name in "ab")
-    apart = np.abs(np.subtract.outer(np.arange(n), np.arange(n)))
+    apart, steps = (np.abs(np.subtract.outer(v, v)) for v in (np.arange(n), frame.a.to_numpy()))
     kernel, factor = {
         "HC0": (apart == 0, 1),
         "HC1": (apart == 0, n / df),
         "clustered": (a, (n - 1) / df * 12 / 11),
         "two-way": (a | b, (n - 1) / df * 8 / 7),
         "Newey-West": (np.maximum(0, 4 - apart), n / df / 4),
+        "Driscoll-Kraay": (np.maximum(0, 4 - steps), (n - 1) / df * 12 / 11 / 4),
     }[kind]
     return (scores @ precise.matmul(numbers(kernel.astype(int)), scores) * factor).sqrt()
+
+
+def exact_fit(case, Phi, rows):
+    """With an instrument it is the second stage, whose residuals use x itself."""
+    frame, none = case.frame[rows], numbers(np.zeros([Phi.shape[1]] * 2))
+    w, y, fitted = frame.w.to_numpy(), frame.y.to_numpy(), Phi[rows].copy()
+    if "z" in case.kind:
+        fitted[:, 0] = numbers(frame.z.to_numpy())
+        fitted[:, 0] = precise.Fit(fitted, frame.x.to_numpy(), w, True, 0, none).predict(fitted)
+    truth = precise.Fit(fitted, y, w, True, 0, none)
+    truth.residuals = numbers(y) - truth.predict(Phi[rows])
+    truth.rss = truth.w @ (truth.residuals * truth.residuals)
+    return truth
+
+
+def jackknife_error(case, Phi, truth):
+    slopes = (exact_fit(case, Phi, case.frame.a.to_numpy() != g).coef[0] for g in range(12))
+    return (sum((slope - truth.coef[0]) ** 2 for slope in slopes) * 11 / 12).sqrt()
 
 
 def errors_of(case):
     """Each error over what the contract allows."""
     frame, rows, Phi = case.frame, np.ones(N, bool), case.Phi
-    common = {"basis": case.basis, "weights": "w"}
+    common, x = {"basis": gf.Linear().on("x") + case.basis, "weights": "w"}, 0
     if case.kind in ("rolling", "grouped"):
         rolls, kind = case.kind == "rolling", "classical"
         fits = getattr(gf, case.kind)(frame, "y", 60 if rolls else "half", stderr=True, **common)
@@ -100,14 +125,26 @@ def errors_of(case):
             "clustered": gf.Clustered("a"),
             "two-way": gf.Clustered("a", "b"),
             "Newey-West": gf.NeweyWest(3, time=np.arange(N)),
+            "Driscoll-Kraay": gf.DriscollKraay(3, time="a"),
+            "jackknife": gf.Clustered("a", jackknife=True),
         }.get(kind, kind)
-        fit = gf.least_squares(frame, "y", absorb=list(case.kind) or None, errors=errors, **common)
-        slope, stderr, predictions = fit.coef[0], fit.stderr[0], fit.predict(frame)
-        Phi = np.hstack([Phi, *(indicators(frame[name]) for name in case.kind)])
-    y, w, none = frame.y.to_numpy()[rows], frame.w.to_numpy()[rows], np.zeros([Phi.shape[1]] * 2)
-    truth = precise.Fit(Phi[rows], y, w, True, 0, numbers(none))
+        effects = {name: (name, indicators(frame[name])) for name in "fh"}
+        trends = crossed(numbers(frame[["s"]].to_numpy()), indicators(frame.f))
+        effects["F"] = gf.Categorical().on("f") * gf.Linear().on("s"), trends
+        used = [effects[name] for name in case.kind if name != "z"]
+        common |= {"absorb": [given for given, _ in used] or None, "errors": errors}
+        if "z" in case.kind:
+            fit, x = gf.iv(frame, "y", "x", "z", **common | {"basis": case.basis}), -1
+        else:
+            fit = gf.least_squares(frame, "y", **common)
+        slope, stderr, predictions = fit.coef[x], fit.stderr[x], fit.predict(frame)
+        Phi = np.hstack([Phi, *(columns for _, columns in used)])
+    y, truth = frame.y.to_numpy()[rows], exact_fit(case, Phi, rows)
     misses = predictions - floats(truth.predict(Phi[shown]))
-    expected = float(slope_error(case, truth, kind))
+    refits = kind == "jackknife"
+    expected = float(
+        jackknife_error(case, Phi, truth) if refits else slope_error(case, truth, kind)
+    )
     return {
         "predict": np.abs(misses).max() / y.std() / 1e-8,
         "slope": abs(slope - float(truth.coef[0])) / max(abs(slope), expected) / 1e-9,
@@ -120,6 +157,7 @@ def check(seed):
     case = model(seed)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.simplefilter("ignore", gf.WeakInstrumentWarning)
         errors = errors_of(case)
     if caught:
         assert {warning.category for warning in caught} <= {gf.AccuracyWarning, gf.RankWarning}

@@ -13,7 +13,7 @@ WIDE = np.sin(np.outer(np.arange(1, 7), np.arange(1, 131)) ** 1.5)
 XZ = gf.Linear().on(["x", "z"])
 
 
-def fitted():
+def fitted(version=3):
     """Those whose names start with "wide" are of WIDE, and the others of FRAME."""
     x, levels = gf.Linear().on("x"), gf.Categorical(unseen="zero").on("h")
     with warnings.catch_warnings(action="ignore", category=gf.RankWarning):
@@ -34,4 +34,7 @@ def fitted():
             "wide": gf.bayes(WIDE, ROW[:6], noise_var=1.0, prior_var=2.0),
             "wide_unpenalised": gf.least_squares(WIDE, ROW[:6]),
         }
+    if version >= 3:
+        text = "y ~ [x ~ I(x**3) + I(x**5)] | g[z]"
+        fits["iv"] = gf.fit(text, FRAME, errors=gf.DriscollKraay(1, time="h"))
     return fits | wide

@@ -48,7 +48,7 @@ ESTIMATORS = {
     "bayes of Moments": ({"noise_var": NOISE_VAR, "prior_var": NOISE_VAR / LAM}, {"Moments"}),
     "additive of Moments": ({}, {"Moments"}),
 }
-ERRORS = ["classical", "HC1", "HC3", "clustered", "Newey-West"]
+ERRORS = ["classical", "HC1", "HC3", "clustered", "Newey-West", "Driscoll-Kraay", "jackknife"]
 
 
 def draw(rng, storage, shrunk):
@@ -56,6 +56,7 @@ def draw(rng, storage, shrunk):
     frame = pd.DataFrame({"x": rng.normal(size=N), "z": rng.uniform(-1, 1, N)})
     for name, levels in {"c": 3, "r": 4, "f": 6, "g": 4, "cluster": 15}.items():
         frame[name] = rng.permutation(N) % levels
+    frame["u"] = rng.normal(size=N)
     basis, rest = STORAGES[storage]
     Phi = np.column_stack([frame.x, rest(frame)])
     own = np.zeros(Phi.shape[1])
@@ -75,6 +76,12 @@ def draw(rng, storage, shrunk):
     return SimpleNamespace(**locals() | {"X": X if basis else sparse.csr_array(Phi)})
 
 
+def absorb_of(frame, factors):
+    """A capital stands for the slopes of that factor's levels on the column u."""
+    trend = gf.Categorical().on("f") * gf.Linear().on("u")
+    return [trend if name == "F" else frame[name].to_numpy() for name in factors]
+
+
 def options_of(data, factors, errors, penalty, bounded, standardize):
     """Returns them with the choices that they stand for."""
     m, options, choices = (
@@ -83,12 +90,14 @@ def options_of(data, factors, errors, penalty, bounded, standardize):
         {"standardize"} if standardize else set(),
     )
     if factors:
-        options["absorb"] = [data.frame[name].to_numpy() for name in factors]
-        choices |= {"absorb"} | ({"several absorbed factors"} if len(factors) > 1 else set())
+        options["absorb"] = absorb_of(data.frame, factors)
+        choices |= {"absorb"} | ({"several absorbed factors"} if "g" in factors else set())
     if errors != "classical":
         made = {
             "clustered": gf.Clustered(data.frame.cluster),
             "Newey-West": gf.NeweyWest(2, time=np.arange(N)),
+            "Driscoll-Kraay": gf.DriscollKraay(2, time=data.frame.cluster),
+            "jackknife": gf.Clustered(data.frame.cluster, jackknife=True),
         }
         options["errors"] = made.get(errors, errors)
         choices |= {"robust errors"} | ({"HC2 or HC3"} if errors == "HC3" else set())
@@ -141,14 +150,21 @@ def expected_stderr(Z, t, w, S, errors, clusters, noise_var):
     if errors == "classical":
         return np.sqrt(noise_var * inverse[0, 0])
     groups, apart = len(set(clusters)), np.abs(np.subtract.outer(np.arange(n), np.arange(n)))
+    bias = noise_var * inverse[0] @ S @ inverse[0]
+    if errors == "jackknife":
+        rests = [(Z[clusters != g], t[clusters != g]) for g in set(clusters)]
+        each = [np.linalg.pinv(A.T @ A + S, 1e-11, hermitian=True)[0] @ A.T @ b for A, b in rests]
+        return np.sqrt(np.sum((each - coef[0]) ** 2) * (groups - 1) / groups + bias)
+    bartlett = np.maximum(0, 1 - np.abs(np.subtract.outer(clusters, clusters)) / 3)
     kernel = {
+        "Driscoll-Kraay": bartlett * (n - 1) / df * groups / (groups - 1),
         "HC1": np.eye(n) * n / df,
         "HC3": np.diag((1 - leverage) ** -2.0),
         "clustered": np.equal.outer(clusters, clusters) * (n - 1) / df * groups / (groups - 1),
         "Newey-West": np.maximum(0, 1 - apart / 3) * n / df,
     }[errors]
     scores = Z @ inverse[0] * residuals
-    return np.sqrt(scores @ kernel @ scores + noise_var * inverse[0] @ S @ inverse[0])
+    return np.sqrt(scores @ kernel @ scores + bias)
 
 
 def check(name, fit, data, factors, errors, options):
@@ -156,7 +172,9 @@ def check(name, fit, data, factors, errors, options):
     within = {"rolling": np.arange(N) >= N - 60, "grouped": np.arange(N) % 2 == 0}
     rows = data.kept & within.get(estimator, True)
     Phi, w, frame = data.Phi[rows], data.w[rows], data.frame[rows]
-    dummies = np.column_stack([w * 0 + 1, *(reference.categorical(frame[f]) for f in factors)])
+    levels = {name: reference.categorical(frame[name]) for name in "fg"}
+    levels["F"] = reference.product(frame.u, levels["f"])
+    dummies = np.column_stack([w * 0 + 1, *map(levels.get, factors)])
     shape = options.get("penalty", np.ones(m))
     shape = {"least_squares": np.zeros(m), "additive": data.own}.get(estimator, shape)
     shape = np.diag(shape) if shape.ndim == 1 else shape
@@ -165,7 +183,7 @@ def check(name, fit, data, factors, errors, options):
         found = Phi @ fit.coef[one] + fit.intercept[one]
     else:
         X = frame if data.basis else sparse.csr_array(Phi)
-        found = fit.predict(X, absorb=[frame[f].to_numpy() for f in factors] or None)
+        found = fit.predict(X, absorb=absorb_of(frame, factors) or None)
     # The rest is in the units in which the penalty is stated.
     units = np.sqrt(np.average((Phi - np.average(Phi, 0, w)) ** 2, 0, w)) ** int(
         options["standardize"]
@@ -194,9 +212,8 @@ def test_each_cell_equals_the_dense_reference_or_is_in_the_table(name, storage):
     rng = np.random.default_rng([list(ESTIMATORS).index(name), list(STORAGES).index(storage)])
     arguments, own = ESTIMATORS[name]
     shrunk = name.startswith("additive") and storage != "sparse"
-    cells = itertools.product(
-        ["", "f", "fg"], ERRORS, [None, "diagonal", "matrix"], *[[False, True]] * 2
-    )
+    effects = ["", "f", "fg"] + ["fF"] * (storage != "sparse")
+    cells = itertools.product(effects, ERRORS, [None, "diagonal", "matrix"], *[[False, True]] * 2)
     data = draw(rng, storage, shrunk)
     for factors, errors, penalty, bounded, standardize in cells:
         options, choices = options_of(data, factors, errors, penalty, bounded, standardize)

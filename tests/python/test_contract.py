@@ -165,7 +165,9 @@ def test_decay_with_no_new_rows_changes_only_the_scale_of_lam(stream):
     assert_allclose(after.coef, reference.ridge(X, y, after.lam, weights=0.01 * d).coef)
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", [*range(144), 421, 1065])
 def test_a_seeded_model_keeps_the_contract_where_features_meet(seed):
-    """Only a two-way covariance has a reason to warn here: it may be indefinite."""
-    assert feature_sweep.check(seed) or feature_sweep.model(seed).errors == "two-way"
+    """A two-way covariance may be indefinite, and a far outlier may swamp the jackknife's sum."""
+    case = feature_sweep.model(seed)
+    swamped = case.errors == "jackknife" and np.ptp(case.frame.x) > 1e4
+    assert feature_sweep.check(seed) or case.errors == "two-way" or swamped

@@ -237,7 +237,7 @@ def test_version_2_keeps_its_origin_and_its_decay(root):
 @pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
 def test_each_kind_of_fit_of_each_format_equals_the_same_fit_made_now(version, root):
     stored = pickle.loads((root / f"tests/fixtures/v{version}/fits.pickle").read_bytes())
-    for name, fit in fitted().items():
+    for name, fit in fitted(version).items():
         old, rows = stored[name], WIDE + 1 if name.startswith("wide") else FRAME
         assert (type(old), old.basis, old.feature_names) == (
             type(fit),
@@ -248,9 +248,10 @@ def test_each_kind_of_fit_of_each_format_equals_the_same_fit_made_now(version, r
         newer = r" on \d+ rows|R\^2 \S+, AIC \S+" if version == 2 else "^$"
         assert re.sub(newer, "", old.summary()) == re.sub(newer, "", fit.summary())
         assert_allclose(old.predict(rows), fit.predict(rows), rtol=1e-7)
-        if hasattr(fit, "predict_std") and name not in ("absorbed", "bounded"):
+        if hasattr(fit, "predict_std") and name not in ("absorbed", "bounded", "iv"):
             assert_allclose(old.predict_std(rows), fit.predict_std(rows), rtol=1e-7)
-            assert_allclose(old.stderr, fit.stderr, rtol=1e-7)
+            # The middle spline of a smooth that is a line has an error of 0, but for rounding.
+            assert_allclose(old.stderr, fit.stderr, rtol=1e-7, atol=1e-30)
 
 
 def test_the_small_classes_of_earlier_releases_open_under_their_old_names():

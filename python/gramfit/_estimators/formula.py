@@ -4,6 +4,7 @@ from typing import Any
 
 from .._help import parameters_from
 from .._input.robust import Errors
+from .instruments import iv
 from .linear import additive, least_squares
 
 
@@ -11,8 +12,8 @@ from .linear import additive, least_squares
 def fit(
     formula: str, data: Any, *, family: Any = None, errors: Errors | None = None, **options: Any
 ) -> Any:
-    """Fit the model that a formula states: by `additive` if it has ``s()`` or ``re()``, and
-    otherwise by `least_squares`.
+    """Fit the model that a formula states: by `iv` if it has instruments, by `additive` if it has
+    ``s()`` or ``re()``, and otherwise by `least_squares`.
 
     It needs the extra ``formula``. No part of the text is ever run as Python.
 
@@ -30,7 +31,7 @@ def fit(
 
     Returns
     -------
-    LeastSquaresFit or AdditiveFit
+    LeastSquaresFit, IVFit or AdditiveFit
         It remembers its ``formula``, and predicts from a table of the raw columns.
 
     Raises
@@ -54,5 +55,7 @@ def fit(
     parsed = parse(formula)
     if errors is not None:
         options["errors"] = errors
+    if parsed.endogenous:
+        return iv(data, formula, **options)
     penalised = any(factor.penalised for factor in parsed.factors())
     return (additive if penalised else least_squares)(data, formula, **options)

@@ -10,7 +10,7 @@ from .._basis.basis import Basis
 from .._help import parameters_from
 from .._input import options as _options
 from .._input.arrays import Array, as_whole
-from .._input.call import read_call
+from .._input.call import Call, read_call
 from .._input.labels import Labelled, matched
 from .._input.named import as_table, is_formula, is_name, separate
 from .._input.options import Missing, Options, Progress, Settings
@@ -39,7 +39,11 @@ def estimate(
         and not (arguments and type(arguments[0]) is Labelled)
     ):
         return result._of(kernel(X, y, *arguments, options), context)._checked()
-    X, y, settings, context, factors = read_call(X, y, options)
+    return run(result, kernel, read_call(X, y, options), *arguments)
+
+
+def run(result: type[F], kernel: Callable[..., Any], call: Call, *arguments: Any) -> F:
+    X, y, settings, context, keys, _ = call
 
     def outline(settings: Settings) -> Any:
         searched = kernel in (_core.ridge_cv, _core.lasso_cv)
@@ -47,8 +51,8 @@ def estimate(
         return _core.outline(X, y, search, settings)
 
     core = kernel(X, y, *matched(settings, arguments, context.target_names, outline))
-    if factors:
-        levels = (key.typed_levels(core.first_rows(f)) for f, key in enumerate(factors))
+    if keys:
+        levels = (key.typed_levels(core.first_rows(f)) for f, key in enumerate(keys))
         context = context._replace(levels=tuple(levels))
     return result._of(core, context)._checked()
 
@@ -89,13 +93,14 @@ def least_squares(X: Any, y: Any, **options: Unpack[Options]) -> LeastSquaresFit
     progress : function or False, optional
         A function is called with the fraction done, which rises to 1. By default a job that has
         run for 2 s shows a bar in a terminal or notebook, if tqdm is installed. False shows none.
-    errors : "classical", "HC0" to "HC3", Clustered or NeweyWest
+    errors : "classical", "HC0" to "HC3", Clustered, NeweyWest or DriscollKraay
         How to estimate the covariance, and with it the standard errors, tests and bands.
         "classical" assumes independent noise of one size. The HC kinds let it differ by row.
     absorb : name or array of shape (N,), or a list of those, optional
         Fixed effects: categories whose levels each get an effect, but no place in ``coef``. They
         may have millions of levels, and are never penalised. A tuple within the list, as in
         ``[("sector", "year"), "firm"]``, is one factor with a level for each combination.
+        ``gf.Categorical().on("firm") * gf.Linear().on("year")`` gives each firm a slope too.
     bounds : (lower, upper), optional
         Limits on the coefficients. Each side is None, one number, or M of them, so ``(0, None)``
         keeps every coefficient from being negative. Equal limits fix a coefficient. The intercept

@@ -20,7 +20,7 @@ from .linear import least_squares
 
 def _read_many(X: Any, y: Any, options: Options) -> tuple[Any, ...]:
     """The kernel refuses a penalty and bounds, so their labels need no matching."""
-    inputs, targets, settings, context, _ = read_call(X, y, options)
+    inputs, targets, settings, context, *_ = read_call(X, y, options)
     stand_ins = {"penalty": np.ones(1), "bounds": ([0.0], [])}
     settings |= {k: v for k, v in stand_ins.items() if isinstance(settings.get(k), Labelled)}
     return inputs, targets, settings, context

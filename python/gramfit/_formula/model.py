@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._basis.terms import Polynomial
+from .._input.absorbed import Slopes, factors_of, slopes_of
 from .._input.arrays import as_flag
 from .._input.data import read
 from .._input.frames import Frame
 from .._input.named import is_name
 from .._input.options import Options, drops
-from .._input.robust import factors_of, key_names
+from .._input.robust import key_names
 from .._input.series import is_key
 from .._warnings import listing
 from .bases import Bases, bases_of
@@ -106,6 +107,7 @@ def _require_column(frame: Frame, name: str) -> None:
 def _named_by(options: Options) -> list[str]:
     given = [options.get("weights"), *key_names(options.get("errors"))]
     given += [factor for _, factor in factors_of(options.get("absorb"))]
+    given += [each.key + each.inputs for each in slopes_of(options.get("absorb"))]
     return [n for each in given if is_name(each) for n in ([each] if type(each) is str else each)]
 
 
@@ -149,10 +151,13 @@ def _absorb_of(formula: Formula, options: Options) -> Any:
         return options.get("absorb")
     if options.get("absorb") is not None:
         raise ValueError("the formula has effects after |, and absorb is given too; use only one")
-    if any(term[-1].kind == "slopes" for term in formula.absorbed):
-        raise ValueError("absorbed slopes do not exist yet; write x:C(f) before the |")
-    keys = (tuple(factor.columns[0] for factor in term) for term in formula.absorbed)
-    return list(dict.fromkeys(key if len(key) > 1 else key[0] for key in keys))
+    absorb: list[Any] = []
+    for term in formula.absorbed:
+        key = tuple(factor.columns[0] for factor in term)
+        absorb.append(key if len(key) > 1 else key[0])
+        if term[-1].kind == "slopes":
+            absorb.append(Slopes(key, term[-1].columns[1:]))
+    return list(dict.fromkeys(absorb))
 
 
 def _left_out(layout: Layout, options: Options, frame: Frame) -> Any:

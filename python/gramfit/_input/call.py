@@ -1,17 +1,22 @@
 """Reads the data and the options of one call."""
 
 import itertools
+import math
 from collections.abc import Callable
+from dataclasses import astuple
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._basis.basis import Basis, check_basis, wrap
-from .._basis.terms import Categorical, Linear
+from .._basis.terms import Categorical, Linear, Polynomial
 from .._results.result import Context
+from .absorbed import factors_of, read_slopes, slopes_of
 from .data import Reads, Table, Use, less_offset, read
 from .keys import Key
 from .named import as_table, is_formula, key_of, separate
 from .options import Options, Settings, drops, settings_of
-from .robust import factors_of, key_names, read_inference
+from .robust import key_names, read_inference
 from .series import cells_of
 from .text import cure_of_text, may_be_misread
 
@@ -23,7 +28,19 @@ class Call(NamedTuple):
     y: Any
     settings: Settings
     context: Context
-    factors: list[Key]
+    keys: list[Key]  # Of the absorbed factors, and then of the absorbed slopes.
+    roles: tuple[Basis, ...] = ()  # The endogenous features and the instruments.
+
+
+def _basis_on(frame: Any, columns: list[str], category: Callable[[str], Basis] | None) -> Basis:
+    parts: list[Basis] = []
+    for coded, run in itertools.groupby(columns, frame.categories.__contains__):
+        names = list(run)
+        if coded:
+            parts += [(category(name) if category else Categorical()).on(name) for name in names]
+        else:
+            parts.append(Linear().on(names))
+    return sum(parts[1:], parts[0])
 
 
 def default_basis(frame: Any, category: Callable[[str], Basis] | None = None) -> Basis | None:
@@ -31,16 +48,7 @@ def default_basis(frame: Any, category: Callable[[str], Basis] | None = None) ->
     free = [name for name in frame.names if name not in frame.taken]
     if frame.categories.isdisjoint(free):
         return None
-    if not frame.named:
-        return Categorical()
-    parts: list[Basis] = []
-    for coded, run in itertools.groupby(free, frame.categories.__contains__):
-        names = list(run)
-        if coded:
-            parts += [(category(name) if category else Categorical()).on(name) for name in names]
-        else:
-            parts.append(Linear().on(names))
-    return sum(parts[1:], parts[0])
+    return _basis_on(frame, free, category) if frame.named else Categorical()
 
 
 def _reads(basis: Basis | None, chosen: bool) -> Reads | None:
@@ -51,28 +59,71 @@ def _reads(basis: Basis | None, chosen: bool) -> Reads | None:
     return lambda *columns: {j: demoted[use] for j, use in basis._reads(*columns).items()}
 
 
-def _read_inputs(X: Any, basis: Basis | None, gaps: bool) -> tuple[Table, Basis | None]:
+def _role_basis(X: Any, given: Any, role: str, options: Options) -> Basis:
+    """A category that is named here is measured from its first level, as in a formula."""
+    if isinstance(given, Basis):
+        return given
+    listed = [given] if isinstance(given, str) or not np.iterable(given) else given
+    if not 0 < len(listed) <= _count_columns(X) or not all(
+        isinstance(column, str | int | np.integer) for column in listed
+    ):
+        raise TypeError(
+            f"{role} is {given!r:.60}; put those columns in X, and give their names, their "
+            "positions or a basis that is placed on them"
+        )
+    columns = list(listed)
+    if not getattr(X, "named", False):
+        return Linear().on(columns)
+    X.take([c for c in columns if isinstance(c, str)], role)
+    names = [X.names[j] for j in Linear().on(columns)._reads(X.names, len(X.names))]
+    reduced = options.get("intercept") is not False
+    return _basis_on(X, names, lambda _: Categorical(drop_first=reduced))
+
+
+def _count_columns(X: Any) -> int:
+    return len(X.names) + len(X.levels) if hasattr(X, "taken") else math.prod(np.shape(X)[1:])
+
+
+def _read_by_position(
+    X: Any, basis: Basis | None, gaps: bool, roles: tuple[Basis, ...], aside: list[int]
+) -> tuple[Table, Basis]:
+    """For columns with no names, of which some have another job than that of a feature."""
+    count, chosen = _count_columns(X), basis is not None
+    taken = {j % count for j in aside}.union(*(role._reads(None, count) for role in roles))
+    free = [j for j in range(count) if j not in taken]
+    basis = wrap((basis or (Linear() if free else Polynomial(0)))._core.pinned(free))
+    return read(X, "X", reads=_reads(sum(roles, basis), chosen), gaps=gaps), basis
+
+
+def _read_inputs(
+    X: Any, basis: Basis | None, gaps: bool, roles: tuple[Basis, ...]
+) -> tuple[Table, Basis | None]:
     """The basis that comes back is None only if the columns are the features as they are."""
     wanted, chosen = None, basis is not None
     if hasattr(X, "taken"):
-        for name in basis._names() if basis and X.levels else ():
-            X.has(name)
+        for placed in (*roles, basis) if X.levels else ():
+            for name in placed._names() if placed else ():
+                X.has(name)
+        for role in roles:
+            X.taken.update(X.names[j] for j in role._reads(X.names, len(X.names)))
         basis = basis or default_basis(X)
+    whole = basis
     if taken := getattr(X, "taken", None):
         free = [name for name in X.names if name not in taken]
-        if not free and basis is None:
+        if not free and basis is None and not roles:
             raise ValueError(f"X has only the columns {sorted(taken)}; give it a feature too")
-        basis = wrap((basis or Linear())._core.pinned(free))
-        used = set(basis._reads(X.names, len(X.names)))
+        basis = wrap((basis or (Linear() if free else Polynomial(0)))._core.pinned(free))
+        used = set((whole := sum(roles, basis))._reads(X.names, len(X.names)))
         if both := [X.names[j] for j in used if X.names[j] in X.targets]:
+            reader = "a control, an endogenous feature or an instrument" if roles else "the basis"
             raise ValueError(
-                f"the basis reads the column {both[0]!r}, which is the target; place it on the "
+                f"{reader} reads the column {both[0]!r}, which is the target; place it on the "
                 "other columns, by name"
             )
         # The fit then knows X without those columns, so it can predict from an array of the others.
-        if free and not basis._core.counts_columns():
+        if (free or roles) and not whole._core.counts_columns():
             wanted = [name for j, name in enumerate(X.names) if j in used or name not in taken]
-    return read(X, "X", wanted, reads=_reads(basis, chosen), gaps=gaps), basis
+    return read(X, "X", wanted, reads=_reads(whole, chosen), gaps=gaps), basis
 
 
 def _require_true_text(X: Any, inputs: Table, inferred: frozenset[str]) -> None:
@@ -86,23 +137,30 @@ def _require_true_text(X: Any, inputs: Table, inferred: frozenset[str]) -> None:
                 raise ValueError(f"the formula has the text column {name!r}{end}{more}")
 
 
-def _read_formula(X: Any, text: str, options: Options) -> Call:
+def _read_formula(X: Any, text: str, options: Options, instrumented: bool) -> Call:
     from .._formula.model import translate
 
-    formula, layout, _, options, targets, inferred = translate(text, X, options)
-    if formula.endogenous:
-        raise ValueError(f"the formula {text!r:.80} has instruments, which do not exist yet")
+    formula, layout, bases, options, targets, inferred = translate(text, X, options)
+    if formula.endogenous and not instrumented:
+        raise ValueError(f"the formula {text!r:.80} has instruments; fit it by gf.fit or gf.iv")
+    roles = tuple(filter(None, (bases.endogenous, bases.instruments)))
+    if instrumented and len(roles) < 2:
+        raise ValueError(
+            f"the formula {text!r:.80} needs an endogenous feature and an instrument that are no "
+            "controls; write them as in y ~ age + [school ~ distance]"
+        )
     basis: Any = options["basis"]
     wanted = [name for label in layout.columns for name in X.elements_of(label)]
 
     def read_inputs(X: Any, gaps: bool) -> tuple[Table, Basis]:
-        inputs = read(X, "X", wanted, reads=basis._reads, gaps=gaps)
+        inputs = read(X, "X", wanted, reads=sum(roles, basis)._reads, gaps=gaps)
         _require_true_text(X, inputs, inferred)
         return inputs, basis
 
     call = _read(X, targets, options, read_inputs, layout.offset)
     known = {"derived": layout.derived, "offset": layout.offset, "intercept": options["intercept"]}
-    return call._replace(context=call.context._replace(formula=text, **known))  # type: ignore[arg-type]
+    context = call.context._replace(formula=text, **known)  # type: ignore[arg-type]
+    return call._replace(context=context, roles=roles)
 
 
 def _read(
@@ -119,7 +177,9 @@ def _read(
     X, y, weights = separate(X, y, given)
     settings = settings_of(options | {"weights": weights})
     factors = [key_of(X, factor, "absorb") for _, factor in absorbed]
-    settings |= read_inference(X, options.get("errors", "classical"), factors)
+    slopes = [read_slopes(X, each, gaps) for each in slopes_of(options.get("absorb"))]
+    errors = options.get("errors", "classical")
+    settings |= read_inference(X, errors, factors, [each[1:] for each in slopes])
     inputs, basis = read_inputs(X, gaps)
     settings["basis"] = basis and basis._core
     outputs = read(y, "y", gaps=gaps) if targets else Table(None, None, True)
@@ -133,12 +193,32 @@ def _read(
         weights=given if isinstance(given, str) else given is not None,
         keys=key_names(options.get("errors")),
         dated=inputs.dated,
+        slopes=tuple(astuple(each[0]) for each in slopes),
     )
-    return Call(inputs.data, outputs.data, settings, context, factors)
+    return Call(
+        inputs.data, outputs.data, settings, context, factors + [each[1] for each in slopes]
+    )
 
 
-def read_call(X: Any, y: Any, options: Options, targets: bool = True) -> Call:
+def read_call(
+    X: Any, y: Any, options: Options, targets: bool = True, roles: dict[str, Any] | None = None
+) -> Call:
+    """``roles`` are the endogenous features and the instruments, for an estimator that has them."""
     if is_formula(X := as_table(X), y):
-        return _read_formula(X, y, options)
+        if given := [role for role, value in (roles or {}).items() if value is not None]:
+            raise ValueError(f"a formula gives {given[0]}, and that is given too; use only one")
+        return _read_formula(X, y, options, roles is not None)
     basis = check_basis(options.get("basis"))
-    return _read(X, y, options, lambda X, gaps: _read_inputs(X, basis, gaps), targets=targets)
+    bases = tuple(_role_basis(X, value, role, options) for role, value in (roles or {}).items())
+
+    def read_inputs(X: Any, gaps: bool) -> tuple[Table, Basis | None]:
+        if not getattr(X, "named", False):
+            aside: list[Any] = [
+                j for s in slopes_of(options.get("absorb")) for j in s.key + s.inputs
+            ]
+            if bases or aside:
+                return _read_by_position(X, basis, gaps, bases, aside)
+        return _read_inputs(X, basis, gaps, bases)
+
+    call = _read(X, y, options, read_inputs, targets=targets)
+    return call._replace(roles=bases) if bases else call

@@ -15,6 +15,11 @@ def is_name(value: Any) -> bool:
     return len(listed) > 0 and all(isinstance(item, str) for item in listed)
 
 
+def is_combination(key: Any) -> bool:
+    """Whether it is a few names of columns, and not a text for each row."""
+    return isinstance(key, tuple) and is_name(key) and len(set(key)) == len(key)
+
+
 def as_table(X: Any) -> Any:
     """X as a `Frame`, which remembers the columns that are set aside, if it is any kind of one."""
     return frame_of(X, "X") or X

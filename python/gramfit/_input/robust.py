@@ -1,11 +1,12 @@
-"""What the estimators take as ``errors`` and ``absorb``."""
+"""What the estimators take as ``errors``."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
-from .arrays import as_whole
+from .arrays import as_flag, as_whole
 from .keys import Key
-from .named import is_name, key_of
+from .named import is_combination, key_of
 from .text import require_order_of_time
 
 
@@ -13,7 +14,7 @@ from .text import require_order_of_time
 class Clustered:
     """Standard errors that allow any correlation between the rows of one cluster.
 
-    Give it to `least_squares` or `additive` as ``errors``. It needs at least two clusters.
+    Give it to `least_squares`, `iv` or `additive` as ``errors``. It needs at least two clusters.
 
     Parameters
     ----------
@@ -22,6 +23,11 @@ class Clustered:
         A tuple of columns makes a cluster of each of their combinations.
     b : array of shape (N,), or the name of a column, optional
         A second way in which the rows cluster, such as by year as well as by firm.
+    c : array of shape (N,), or the name of a column, optional
+        A third way.
+    jackknife : bool
+        Whether to measure how far the coefficients move when each cluster is left out. That holds
+        better with few clusters, or with uneven ones. It takes one way of clustering.
 
     Examples
     --------
@@ -32,13 +38,19 @@ class Clustered:
 
     a: Any
     b: Any = None
+    c: Any = None
+    _: KW_ONLY
+    jackknife: bool = False
+
+    def __post_init__(self) -> None:
+        as_flag(self.jackknife, "jackknife")
 
 
 @dataclass(frozen=True)
 class NeweyWest:
     """Standard errors that allow correlation between nearby rows, as in a time series.
 
-    Give it to `least_squares` or `additive` as ``errors``.
+    Give it to `least_squares`, `iv` or `additive` as ``errors``.
 
     Parameters
     ----------
@@ -72,42 +84,47 @@ class NeweyWest:
         as_whole(self.lags, "lags", 0)
 
 
+@dataclass(frozen=True, eq=False)
+class DriscollKraay:
+    """Standard errors for a panel whose units share shocks, at one time and at nearby ones.
+
+    Give it to `least_squares`, `iv` or `additive` as ``errors``. It needs many times.
+
+    Parameters
+    ----------
+    lags : int
+        How many steps apart two rows may still be correlated, as for `NeweyWest`.
+    time : array of shape (N,), or the name of a column
+        Each row's time. A step is from one distinct time in the data to the next.
+
+    Raises
+    ------
+    ValueError
+        If ``lags`` is negative.
+
+    Examples
+    --------
+    >>> errors = gf.DriscollKraay(0, time=[2020, 2020, 2021, 2021])
+    >>> gf.least_squares([1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0], errors=errors).stderr.round(3)
+    array([0.122])
+    """
+
+    lags: int
+    _: KW_ONLY
+    time: Any
+
+    def __post_init__(self) -> None:
+        as_whole(self.lags, "lags", 0)
+
+
 ErrorKind: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
-Errors: TypeAlias = ErrorKind | Clustered | NeweyWest
-
-
-def _combines(factor: Any) -> bool:
-    """Whether it is a few names of columns, and not a text for each row."""
-    return isinstance(factor, tuple) and is_name(factor) and len(set(factor)) == len(factor)
-
-
-def factors_of(absorb: Any) -> list[tuple[Any, Any]]:
-    """Each factor's name, or else its position, and what stands for it."""
-    if absorb is None:
-        return []
-    if isinstance(absorb, dict):
-        return list(absorb.items())
-    if getattr(absorb, "ndim", 1) == 2 or hasattr(absorb, "columns"):
-        labels = getattr(absorb, "column_names", getattr(absorb, "columns", None))
-        return list(enumerate(absorb.T)) if labels is None else [(n, absorb[n]) for n in labels]
-    several = isinstance(absorb, list | tuple) and all(
-        isinstance(f, str) or hasattr(f, "__len__") for f in absorb
-    )
-    # Names do not repeat, so a list of texts that do has a label for each row.
-    if several and all(isinstance(f, str) for f in absorb):
-        several = len(set(absorb)) == len(absorb)
-    names = [
-        f if isinstance(f, str) else tuple(f) if _combines(f) else getattr(f, "name", None)
-        for f in (absorb if several else [absorb])
-    ]
-    unique = [name if name and names.count(name) == 1 else i for i, name in enumerate(names)]
-    return list(zip(unique, absorb if several else [absorb], strict=True))
+Errors: TypeAlias = ErrorKind | Clustered | NeweyWest | DriscollKraay
 
 
 def key_names(errors: Any) -> tuple[Any, ...]:
     """The columns of X that the errors name."""
-    keys = (getattr(errors, role, None) for role in ("a", "b", "time", "by"))
-    return tuple(key for key in keys if isinstance(key, str) or _combines(key))
+    keys = (getattr(errors, role, None) for role in ("a", "b", "c", "time", "by"))
+    return tuple(key for key in keys if isinstance(key, str) or is_combination(key))
 
 
 def _read_time(key: Key) -> Any:
@@ -119,19 +136,24 @@ def _read_time(key: Key) -> Any:
     return time
 
 
-def read_inference(X: Any, errors: Any, factors: list[Key]) -> dict[str, Any]:
-    """Return the kernel's settings."""
+def read_inference(
+    X: Any, errors: Any, factors: Sequence[Key], slopes: Sequence[tuple[Key, Any]] = ()
+) -> dict[str, Any]:
+    """Return the kernel's settings. Each of the slopes has its key and its inputs."""
     clusters, lags = [], 0
     if isinstance(errors, Clustered):
-        kind, clusters = "clustered", [errors.a] if errors.b is None else [errors.a, errors.b]
+        kind = "jackknife" if errors.jackknife else "clustered"
+        clusters = [errors.a, *(way for way in (errors.b, errors.c) if way is not None)]
     elif isinstance(errors, NeweyWest):
         kind, lags = "Newey-West", int(errors.lags)
+    elif isinstance(errors, DriscollKraay):
+        kind, lags = "Driscoll-Kraay", int(errors.lags)
     elif isinstance(errors, str) and errors in get_args(ErrorKind):
         kind = errors
     else:
         raise ValueError(
-            f"errors is {errors!r:.60}; choose 'classical', 'HC0' to 'HC3', gf.Clustered(a) or "
-            "gf.NeweyWest(lags)"
+            f"errors is {errors!r:.60}; choose 'classical', 'HC0' to 'HC3', gf.Clustered(a), "
+            "gf.NeweyWest(lags) or gf.DriscollKraay(lags, time=t)"
         )
 
     time, by = getattr(errors, "time", None), getattr(errors, "by", None)
@@ -142,4 +164,5 @@ def read_inference(X: Any, errors: Any, factors: list[Key]) -> dict[str, Any]:
         "by": None if by is None else key_of(X, by, "by").read(named=False),
         "clusters": [key_of(X, each, "clusters").read(named=False) for each in clusters],
         "absorb": [factor.read() for factor in factors],
+        "slopes": [(key.read(), inputs) for key, inputs in slopes],
     }

@@ -7,11 +7,12 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 
 from .. import _core
+from .._input.absorbed import Slopes, factors_of, read_slopes
 from .._input.arrays import Array, PerTarget, as_threads, per_target
 from .._input.data import less_offset, read
 from .._input.named import as_table, has_column, is_name, key_of, separate
 from .._input.options import Options, Settings, settings_of
-from .._input.robust import factors_of, read_inference
+from .._input.robust import read_inference
 from .._warnings import warn_of_coefficients, warn_of_dependence
 from .effects import Term, UncertainTerm
 from .publishing import Tabulated
@@ -154,12 +155,21 @@ class Fit(Result, Tabulated):
 
     @property
     def absorbed(self) -> dict[Any, tuple[Array, Array]]:
-        """Each absorbed factor's levels and effects, by its name or else its position."""
-        factors = self._core.absorbed
-        typed = self._context.levels or [None] * len(factors)
+        """Each absorbed factor's levels and effects, by its name or else its position.
+
+        Absorbed slopes have names such as ``"firm[year]"``, and are NaN where the rows of a level
+        do not determine one.
+        """
+        context, parts = self._context, [*self._core.absorbed, *self._core.absorbed_slopes]
+        typed = context.levels or [None] * len(parts)
+        levels = [np.array(p.levels if t is None else t) for p, t in zip(parts, typed, strict=True)]
+        count = len(context.factors)
+        found = [(levels[f], parts[f].effects) for f in range(count)]
+        for s, (_, inputs, _) in enumerate(context.slopes, count):
+            found += [(levels[s], each) for each in np.hsplit(parts[s].slopes, len(inputs))]
         return {
-            name: (np.array(factor.levels if own is None else own), self._array(factor.effects))
-            for name, own, factor in zip(self._context.factors, typed, factors, strict=True)
+            name: (own, self._array(values))
+            for name, (own, values) in zip(context.effects, found, strict=True)
         }
 
     def _with(self, coef: Any, intercept: Any) -> "Fit":
@@ -183,7 +193,9 @@ class Fit(Result, Tabulated):
         if set(dict(factors)) == set(names):
             factors = [(name, dict(factors)[name]) for name in names]
         keys = [key_of(frame, factor, "absorb") for _, factor in factors]
-        return frame, read_inference(frame, "classical", keys)
+        gaps = self._core.predictor.drops_missing
+        slopes = [read_slopes(frame, Slopes(*each), gaps)[1:] for each in self._context.slopes]
+        return frame, read_inference(frame, "classical", keys, slopes)
 
     def predict(self, X: Any, *, threads: int | None = None, absorb: Any = None) -> Array:
         """Return the predictions at new rows, with any absorbed effects.
@@ -207,7 +219,7 @@ class Fit(Result, Tabulated):
         ValueError
             If a column is missing, a value is not finite, or a level was not fitted.
         """
-        if absorb is None and not self._context.factors:
+        if absorb is None and not self._context.factors and not self._context.slopes:
             values = self._core.predict(self._table(X).data, as_threads(threads))
         else:
             X, settings = self._with_factors(X, absorb)

@@ -14,6 +14,7 @@ _STATISTICS = {
     "r2_within": "within_r2",
     "ll": "log_likelihood",
     "fvalue": "f_statistic",
+    "fstat_1st": "first_stage_f",
     **{n: n for n in ("r2", "aic", "bic", "df_resid", "f_pvalue", "edf", "lam")},
 }
 
@@ -37,7 +38,7 @@ class Tabulated:
         }
         frame = pd.DataFrame(columns, index=pd.Index(names, name="Coefficient"))
         # Beside absorbed effects the intercept is only their mean, which tables leave out.
-        return frame.iloc[1:] if self._context.factors else frame
+        return frame.iloc[1:] if self._context.effects else frame
 
     @property
     def __maketables_depvar__(self: Any) -> str:
@@ -50,20 +51,21 @@ class Tabulated:
 
     @property
     def __maketables_fixef_string__(self: Any) -> str | None:
-        return "+".join(map(_label, self._context.factors)) or None
+        return "+".join(map(_label, self._context.effects)) or None
 
     @property
     def __maketables_vcov_info__(self: Any) -> dict[str, Any]:
         if not self._core.has_covariance():
             return {}
         kind = self._core.errors()
-        clusters = "+".join(map(_label, self._context.keys)) if kind == "clustered" else None
+        clustered = kind in ("clustered", "jackknife")
+        clusters = "+".join(map(_label, self._context.keys)) if clustered else None
         return {"vcov_type": kind, "clustervar": clusters or None}
 
     def __maketables_stat__(self: Any, key: str) -> Any:
         if key == "n_clusters":
             return min(getattr(self._core, "cluster_counts", ()), default=None)
-        if key == "r2_within" and not self._context.factors:
+        if key == "r2_within" and not self._context.effects:
             return None
         value = getattr(self, _STATISTICS[key], None) if key in _STATISTICS else None
-        return value if value is None else np.ravel(value)[0].item()
+        return value if value is None else np.min(value).item()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 from .. import _core
 from .._basis.basis import Basis, present, wrap
 from .._basis.terms import Linear
+from .._input.absorbed import Slopes
 from .._input.arrays import Array
 from .._input.data import Names, Table, Use, frame_of, is_numeric_array, read
 from .._input.named import has_column
@@ -42,7 +43,7 @@ class Context(NamedTuple):
     weights: str | bool = False  # The name of their column, or else whether there were any.
     keys: tuple[Any, ...] = ()  # The columns that the errors read, whose gaps dropped rows too.
     dated: tuple[tuple[int, str], ...] = ()  # As in `Table`.
-    levels: tuple[Any, ...] = ()  # Of each absorbed factor: see `Key.typed_levels`.
+    levels: tuple[Any, ...] = ()  # Of each absorbed key: see `Key.typed_levels`.
     key_columns: tuple[
         tuple[str | None, Any], ...
     ] = ()  # The groups' keys, in the caller's library.
@@ -50,6 +51,12 @@ class Context(NamedTuple):
     derived: tuple[tuple[str, str], ...] = ()  # The name and the source of each column it computes.
     offset: str | None = None  # The name of its column.
     intercept: bool | None = None  # What the formula says of one.
+    slopes: tuple[Any, ...] = ()  # The fields of each `Slopes` that was absorbed.
+
+    @property
+    def effects(self) -> list[Any]:
+        """The names of all that was absorbed."""
+        return [*self.factors, *(name for each in self.slopes for name in Slopes(*each).labels())]
 
 
 def uses_of(basis: Basis, names: Names, count: int, context: Context) -> dict[int, Use]:

@@ -10,6 +10,7 @@ from .tables import estimates_of
 
 _HEADER = ["", "coef", "std err", "t", "P>|t|", "[0.025", "0.975]"]
 _FORMATS = [".6g", ".4g", ".4g", ".3g", ".6g", ".6g"]
+_CLUSTERED = ("clustered", "jackknife")
 _QUANTILES = [0, 0.25, 0.5, 0.75, 1]
 _NEARLY_ALL = 0.85  # Of the degrees of freedom that a smooth could have.
 
@@ -55,10 +56,12 @@ class _Section(NamedTuple):
 
 def _errors_used(core: Any) -> str:
     kind = core.errors()
-    if kind == "clustered":
+    if kind in _CLUSTERED:
         counts = " and ".join(map(str, core.cluster_counts))
         df = min(core.cluster_counts) - 1
-        return f"clustered, with {counts} clusters and t on {df} degrees of freedom"
+        return f"{kind}, with {counts} clusters and t on {df} degrees of freedom"
+    if kind == "Driscoll-Kraay":
+        return f"{kind}, with {core.lags} lags and t on {core.df_bands[0]:g} degrees of freedom"
     return f"{kind}, with {core.lags} lags" if kind == "Newey-West" else kind
 
 
@@ -78,34 +81,34 @@ def _common_notes(fit: Any) -> list[str]:
     return notes
 
 
-def _notes(fit: Any) -> Iterator[list[str]]:
-    """The lines under each target's table."""
+def _notes(fit: Any, instead: list[list[str]] | None = None) -> Iterator[list[str]]:
+    """The lines under each target's table. A fit with no likelihood has others ``instead``."""
     df, overall, common = fit.df_resid, fit._overall(), _common_notes(fit)
     used = f"standard errors: {_errors_used(fit._core)}"
-    absorbed = common.pop(0) if fit._context.factors else None
+    absorbed = common.pop(0) if fit._context.effects else None
     shares = np.column_stack(
         [fit.r2, fit.adjusted_r2, fit.within_r2, overall.statistic, overall.pvalue]
     )
     sizes = np.column_stack([fit.rss, fit.noise_var, fit.log_likelihood, fit.aic, fit.bic])
-    for (r2, adjusted, within, f, p), (rss, noise_var, likelihood, aic, bic) in zip(
-        shares, sizes, strict=True
+    for (r2, adjusted, within, f, p), (rss, noise_var, likelihood, aic, bic), own in zip(
+        shares, sizes, instead or [[]] * len(shares), strict=True
     ):
         notes = [
             f"R^2 {r2:.6g}, noise variance {noise_var:.6g} on {df:.10g} degrees of freedom",
             f"adjusted R^2 {adjusted:.6g}, "
             f"F({overall.df[0]}, {overall.df[1]:.10g}) = {f:.4g}, p = {p:.3g}",
-            f"log-likelihood {likelihood:.6g}, AIC {aic:.6g}, BIC {bic:.6g}",
+            *(own or [f"log-likelihood {likelihood:.6g}, AIC {aic:.6g}, BIC {bic:.6g}"]),
             used,
         ]
         if absorbed:
             notes.append(f"{absorbed}; within R^2 {within:.6g}")
-        if fit._core.errors() == "clustered" and absorbed and np.isnan(fit.intercept_stderr).all():
+        if fit._core.errors() in _CLUSTERED and absorbed and np.isnan(fit.intercept_stderr).all():
             notes.append("Beside these effects, the clusters give the intercept no error (nan).")
         if df == 0:
             notes.append(
                 "No residual degrees of freedom are left, so the noise is undefined (nan)."
             )
-        elif rss == 0:
+        elif rss == 0 and not own:
             notes.append("The fit is perfect, so the likelihood is unbounded.")
         if np.isnan(r2):
             notes.append("The target is constant, so R^2 is undefined (nan).")
@@ -140,6 +143,25 @@ def _coefficient_sections(fit: Any, kind: str, notes: Iterable[list[str]]) -> It
 def summarise(fit: Any) -> Summary:
     """Lay out a `LeastSquaresFit`."""
     return _summary_of(_coefficient_sections(fit, "Least squares", _notes(fit)))
+
+
+def _instrument_notes(fit: Any) -> Iterator[list[str]]:
+    sargan, stages = fit.sargan, zip(fit.first_stage, fit.first_stage_f, strict=True)
+    strengths = [f"first stage of {name}: F = {f:.4g}" for name, f in stages]
+    for k, (statistic, p) in enumerate(np.column_stack([sargan.statistic, sargan.pvalue])):
+        notes = strengths + [f"Sargan chi^2({sargan.df}) = {statistic:.4g}, p = {p:.3g}"] * (
+            sargan.df > 0
+        )
+        if len(strengths) == 1 and fit._weak():
+            intervals = (f"[{a:.6g}, {b:.6g}]" for a, b in fit._core.anderson_rubin(0.95, k))
+            notes.append(f"95% Anderson-Rubin set: {' and '.join(intervals) or 'empty'}")
+        yield notes
+
+
+def summarise_instrumented(fit: Any) -> Summary:
+    """Lay out an `IVFit`."""
+    notes = _notes(fit, list(_instrument_notes(fit)))
+    return _summary_of(_coefficient_sections(fit, "Two-stage least squares", notes))
 
 
 def summarise_fit(fit: Any) -> Summary:

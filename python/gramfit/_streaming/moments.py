@@ -12,13 +12,14 @@ from .._estimators import linear as _estimators
 from .._estimators.linear import F
 from .._help import parameters_from
 from .._input import options as _options
+from .._input.absorbed import factors_of, slopes_of
 from .._input.arrays import Array, PerTarget, as_float, per_target, read_only
 from .._input.call import read_call
 from .._input.data import Names, Use, is_numeric_array, less_offset, read, rows_of
 from .._input.labels import matched
 from .._input.named import as_table, is_formula, is_name, key_of, separate
 from .._input.options import ModelOptions, Options, drops, settings_of
-from .._input.robust import factors_of, read_inference
+from .._input.robust import read_inference
 from .._io.versions import FORMAT_VERSION, require_known
 from .._results.gaussian import AdditiveFit, Posterior
 from .._results.least_squares import LeastSquaresFit
@@ -139,8 +140,8 @@ class Moments:
             self.update(X, y, weights, missing=missing, threads=threads, progress=False)
 
     def _first_rows(self, X: Any, y: Any, options: Options) -> _Started:
-        inputs, targets, settings, context, _ = read_call(X, y, options | {"basis": self._basis})
-        if context.factors:
+        inputs, targets, settings, context, *_ = read_call(X, y, options | {"basis": self._basis})
+        if context.effects:
             raise ValueError(
                 "the formula absorbs effects, which sums do not determine; write them as C(firm) "
                 "before the |, or use the estimator on the data"
@@ -218,7 +219,8 @@ class Moments:
     def _fit(self, result: type[F], kernel: Callable[..., Any], options: Any, *arguments: Any) -> F:
         _options.require_among(options, ModelOptions.__annotations__)
         # The kernel refuses keys, and needs only to know that there are some.
-        factors = [key_of(None, [0], "absorb") for _ in factors_of(options.get("absorb"))]
+        absorbed = [*factors_of(options.get("absorb")), *slopes_of(options.get("absorb"))]
+        factors = [key_of(None, [0], "absorb") for _ in absorbed]
         classical = str(options.get("errors", "classical")) == "classical"
         keys = read_inference(None, "classical" if classical else "HC0", factors)
         sums, targets = self._kernel, self._started.context.target_names if self._started else None

@@ -25,7 +25,7 @@ def test_independent_rows(errors, rng):
 
 @pytest.mark.parametrize("ways", [1, 2])
 @pytest.mark.parametrize("absorbs", [False, True])
-@pytest.mark.filterwarnings("ignore:the two-way")
+@pytest.mark.filterwarnings("ignore:the multi-way")
 def test_clusters(ways, absorbs, rng):
     keys = np.divmod(np.arange(1600), 40)[:ways]
     z = rng.normal(size=(1600, 1))

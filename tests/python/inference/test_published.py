@@ -130,3 +130,35 @@ def test_rs_linear_model_of_air_quality_with_its_gaps(data, read_csv):
     )
     assert fit.r2 == pytest.approx(expected["r2"], rel=1e-12)
     assert (fit.df_resid, fit.n_dropped) == (expected["df_resid"], 153 - expected["n"])
+
+
+@pytest.mark.parametrize(("name", "effects"), [("year_1995", ""), ("absorbed", " | state + year")])
+def test_the_demand_for_cigarettes_is_that_of_fixest(data, name, effects):
+    frame = pd.read_csv(data / "r/cigarettes.csv")
+    expected = json.loads((data / "r/cigarettes.json").read_text())[name]
+    rows = frame if effects else frame[frame.year == 1995]
+    text = "log_packs ~ log_income + [log_price ~ sales_tax + excise]" + effects
+    for kind, stderr in expected["stderr"].items():
+        fit = gf.fit(text, rows, errors=gf.Clustered("state") if "cluster" in kind else kind)
+        table = fit.to_frame().rename({"intercept": "(Intercept)"}).loc[expected["names"]]
+        assert_allclose([table.coef, table.stderr], [expected["coef"], stderr], rtol=1e-8)
+        assert_allclose(fit.first_stage_f, expected["first_stage_f"][kind], rtol=1e-8)
+        assert_allclose(fit.sargan.statistic, expected["sargan"], rtol=1e-8)
+    assert effects or round(fit.coef[1], 2) == -1.28  # Stock and Watson's elasticity.
+
+
+def test_the_investment_of_grunfelds_firms_is_that_of_r(data):
+    frame = pd.read_csv(data / "r/grunfeld.csv")
+    expected = json.loads((data / "r/grunfeld.json").read_text())["panel"]
+    n, df = expected["n"], expected["df_resid"]
+    for key, errors, scale in [
+        ("newey_west_unscaled", gf.NeweyWest(3, time="year", by="firm"), n / df),
+        ("driscoll_kraay_unscaled", gf.DriscollKraay(3, time="year"), (n - 1) / df * 20 / 19),
+        ("jackknife_by_unit", gf.Clustered("firm", jackknife=True), 1),
+    ]:
+        fit = gf.fit("invest ~ value + capital | firm", frame, errors=errors)
+        assert_allclose(
+            [fit.coef, fit.stderr / scale**0.5], [expected["coef"], expected[key]], 1e-8
+        )
+    fit, trends = gf.fit("invest ~ value + capital | firm[year]", frame), expected["trends"]
+    assert_allclose([fit.coef, fit.stderr], [trends["coef"], trends["stderr_classical"]], 1e-8)

@@ -45,7 +45,7 @@ def test_more_features_than_clusters_still_have_errors(panel, rng):
 
 @pytest.mark.parametrize("errors", [gf.Clustered("firm"), gf.Clustered("year", "firm")])
 @pytest.mark.parametrize("absorb", [None, "firm", ["firm", "year"]])
-@pytest.mark.filterwarnings("ignore:the two-way")
+@pytest.mark.filterwarnings("ignore:the multi-way")
 def test_the_treatment_of_a_single_cluster_has_no_error(panel, errors, absorb):
     panel = panel.assign(
         one=(panel.firm == 3) & (panel.year > 3), some=(panel.firm > 9) & (panel.year > 3)
@@ -240,3 +240,16 @@ def test_penalised_terms_that_the_effects_explain_add_nothing(seed, absorb):
         assert fit.coef[0] == pytest.approx(slope, rel=1e-10)
         assert_allclose(fit.coef[1:], 0, atol=1e-12)
     assert np.isnan(fit.terms[1].variances[0])
+
+
+@pytest.mark.parametrize("absorb", [None, "f"])
+def test_diagnostics_count_only_the_determined_levels_of_a_category(absorb):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=60), "y": rng.normal(size=60)})
+    frame["g"], frame["f"] = np.arange(60) % 3, np.arange(60) % 4
+    full, reduced = (
+        gf.least_squares(frame, "y", basis=gf.Linear().on("x") + levels.on("g"), absorb=absorb)
+        for levels in (gf.Categorical(), gf.Categorical(drop_first=True))
+    )
+    assert_allclose(full.diagnostics(frame), reduced.diagnostics(frame))
+    assert full.diagnostics(frame).leverage.sum() == pytest.approx(7 if absorb else 4)
