@@ -10,6 +10,7 @@ nav:
       - choosing.md
       - lasso.md
       - inference.md
+      - panels.md
       - combining.md
       - many.md
       - streaming.md
