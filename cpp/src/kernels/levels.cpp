@@ -111,10 +111,12 @@ void gather(const std::int32_t* codes, Index rows, const double* table, const do
   });
 }
 
-// The nodes of the rows, for a number of other factors that is known unless it is 0.
-template <int Others, bool Weighted = true, bool Sloped = Others == 0>
+// The nodes of the rows, for a number of other factors that is known unless it is 0. If it is
+// known, only the last of them may have inputs.
+template <int Others, bool Weighted = true, bool Sloped = false>
 struct Nodes {
-  GRAMFIT_INLINE Nodes(const LevelRuns& given, Index row_width) : runs(given), width(row_width) {
+  GRAMFIT_INLINE Nodes(const LevelRuns& given, Index row_width)
+      : runs(given), width(row_width), last_inputs(Sloped ? given.inputs[Others - 1] : nullptr) {
     for (int f = 0; f < Others; ++f) {
       codes[f] = given.codes[f];
       firsts[f] = given.first_nodes[f];
@@ -129,13 +131,14 @@ struct Nodes {
     return Weighted && runs.weights != nullptr ? runs.weights[i] : 1.0;
   }
   [[nodiscard]] GRAMFIT_INLINE double input(Index f, Index i) const {
-    return Sloped && runs.inputs != nullptr && runs.inputs[f] != nullptr ? runs.inputs[f][i] : 1.0;
+    if constexpr (Others > 0) return Sloped && f == Others - 1 ? last_inputs[i] : 1.0;
+    return runs.inputs != nullptr && runs.inputs[f] != nullptr ? runs.inputs[f][i] : 1.0;
   }
   template <class R>
   GRAMFIT_INLINE R value(const double* x, Index i) const {
     R sum;
-    if constexpr (!Sloped) sum.set(x + at(0, i));
-    for (Index f = Sloped ? 0 : 1; f < count(); ++f) sum.add(x + at(f, i), input(f, i));
+    if constexpr (Others > 0) sum.set(x + at(0, i));
+    for (Index f = Others > 0 ? 1 : 0; f < count(); ++f) sum.add(x + at(f, i), input(f, i));
     return sum;
   }
   template <class R>
@@ -148,11 +151,12 @@ struct Nodes {
 
   LevelRuns runs;
   Index width;
+  const double* last_inputs;
   const std::int32_t* codes[Others + 1]{};
   Index firsts[Others + 1]{};
 };
 
-template <int Others, bool Weighted, bool Sloped = Others == 0>
+template <int Others, bool Weighted, bool Sloped = false>
 void add_deviations_of(const LevelRuns& runs, const double* x, double* out, Index width) {
   for_pieces(width, [&]<class R>(R /*kind*/, Index first) {
     const Nodes<Others, Weighted, Sloped> nodes(runs, width);
@@ -176,12 +180,17 @@ void add_deviations_of(const LevelRuns& runs, const double* x, double* out, Inde
 
 void add_deviations(const LevelRuns& runs, const double* x, double* out, Index width) {
   const bool weighted = runs.weights != nullptr;
-  if (runs.inputs != nullptr)
-    return (runs.others == 2 ? add_deviations_of<2, true, true>
-                             : add_deviations_of<0, true>)(runs, x, out, width);
-  (runs.others == 1   ? weighted ? add_deviations_of<1, true> : add_deviations_of<1, false>
-   : runs.others == 2 ? weighted ? add_deviations_of<2, true> : add_deviations_of<2, false>
-                      : add_deviations_of<0, true>)(runs, x, out, width);
+  auto* kernel = add_deviations_of<0, true>;
+  if (runs.inputs != nullptr) {
+    if (runs.others == 2 && runs.inputs[0] == nullptr) kernel = add_deviations_of<2, true, true>;
+  } else if (runs.others == 1) {
+    kernel = weighted ? add_deviations_of<1, true> : add_deviations_of<1, false>;
+  } else if (runs.others == 2) {
+    kernel = weighted ? add_deviations_of<2, true> : add_deviations_of<2, false>;
+  } else if (runs.others == 3) {
+    kernel = add_deviations_of<3, true>;
+  }
+  kernel(runs, x, out, width);
 }
 
 void subtract_means(const LevelRuns& runs, const double* x, double* of_level, Index width) {
