@@ -10,6 +10,8 @@ namespace {
 
 // Where the other clusters hold less than this share of a direction, they hold none.
 constexpr double kNoShare = 1e-11;
+// Up to so many products of a row cost less than fetching it out of order.
+constexpr Index kMostScattered = 80;
 
 // Takes the rows of one cluster after another, and adds up the squares of their changes.
 class ClusterChanges {
@@ -27,6 +29,15 @@ class ClusterChanges {
     rows.leftCols(width_) = values_of(values.whitened).middleRows(first, count);
     rows.rightCols(rows.cols() - width_) = values_of(values.residuals).middleRows(first, count);
     held_ += count;
+  }
+
+  /// In place of the rows: the columns of Qᵀ·[Q r], each down to the diagonal.
+  void add_products(const double* products) {
+    for (Index j = 0; j < sums_.cols(); ++j) {
+      for (Index i = 0; i < std::min(j + 1, width_); ++i)
+        sums_(i, j) = sums_(j < width_ ? j : i, j < width_ ? i : j) = *products++;
+    }
+    flushed_ = true;
   }
 
   // With fewer rows than columns, (I − QᵀQ)⁻¹·Qᵀ is cheaper as Qᵀ·(I − QQᵀ)⁻¹.
@@ -92,10 +103,44 @@ class ClusterChanges {
   Runtime& runtime_;
 };
 
+// Reads the rows as they lie, and adds the `size` products of each to the sums of its cluster.
+Meat scattered_meat(const WhitenedRows& rows, const Design& design, const Codes& clusters,
+                    Index size, Runtime& runtime) {
+  const Index width = rows.width();
+  RowMajor sums = RowMajor::Zero(clusters.count(), size);
+  Pass pass = Pass::scattering(design, size, runtime);
+  std::vector<WhitenedRows::Scratch> scratch(pass.threads());
+  pass.scatter(
+      0,
+      [&](const Visit& at, double* /*sums*/, double* out) {
+        const auto [q, residuals] = rows(at.rows, at.block, scratch[at.worker]);
+        for (Index j = 0; j < width + rows.k(); ++j) {
+          const Columns above = columns(q, 0, std::min(j + 1, width));
+          const Columns factor = j < width ? columns(q, j) : columns(residuals, j - width);
+          kernels().levels.to_rows(above, factor.hi, at.rows.count, out, size);
+          out += above.cols;
+        }
+      },
+      [&](Rows part, const double* products) {
+        kernels().levels.add_by_code(&clusters.of_row[part.first], part.count, products, nullptr,
+                                     sums.data(), size);
+      });
+  ClusterChanges changes(width, rows.k(), runtime);
+  for (Index g = 0; g < clusters.count(); ++g) {
+    runtime.poll();
+    changes.add_products(&sums(g, 0));
+    changes.end_cluster();
+  }
+  return std::move(changes.meat);
+}
+
 }  // namespace
 
 Meat jackknife_meat(const WhitenedRows& rows, const Design& design, const Codes& clusters,
                     Runtime& runtime) {
+  const Index size = rows.width() * (rows.width() + 1) / 2 + rows.width() * rows.k();
+  if (!clusters.in_order && size <= kMostScattered && size * clusters.count() <= design.all().count)
+    return scattered_meat(rows, design, clusters, size, runtime);
   const auto sorted = rows_by_code(clusters);
   const Indices& starts = sorted.second;
   Indices cuts{0};  // The first cluster of each task.
