@@ -339,8 +339,8 @@ def sandwich(
     if errors == "jackknife":
         rests = (labels[0] != g for g in range(fewest))
         each = [_influence(Z[rest], H if H is None else H[rest]) @ t[rest] for rest in rests]
-        changes: _Array = np.array(each) - influence @ t
-        return changes.T @ changes * float((fewest - 1) / fewest)
+        changes = np.array(each) - influence @ t
+        return np.asarray(changes.T @ changes * (fewest - 1) / fewest)
     if errors == "clustered":
         together = np.any([each[:, None] == each for each in labels], axis=0)
         kernel = together * (n - 1) / df * fewest / (fewest - 1)

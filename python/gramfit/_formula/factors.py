@@ -138,7 +138,8 @@ class _Call:
     def re(self, g: ast.expr, x: ast.expr | None = None, *, unseen: Any = "raise") -> Factor:
         keys: list[ast.expr] = []
         while isinstance(g, ast.BinOp) and isinstance(g.op, ast.MatMult):
-            g, keys = g.left, [g.right, *keys]
+            keys.insert(0, g.right)
+            g = g.left
         levels = Categorical(unseen=self._value(unseen))
         basis = levels.on(self._key(g))
         for key in keys:

@@ -105,7 +105,7 @@ def _require_column(frame: Frame, name: str) -> None:
 
 
 def _named_by(options: Options) -> list[str]:
-    given = [options.get("weights"), *key_names(options.get("errors"))]
+    given: list[Any] = [options.get("weights"), *key_names(options.get("errors"))]
     given += [factor for _, factor in factors_of(options.get("absorb"))]
     given += [each.key + each.inputs for each in slopes_of(options.get("absorb"))]
     return [n for each in given if is_name(each) for n in ([each] if type(each) is str else each)]
@@ -198,7 +198,8 @@ def translate(text: str, frame: Any, options: Options) -> Translation:
         if name in frame.categories or (frame.has(name) and is_key(frame.series(name, "X")))
     )
     intercept = _intercept_of(formula, options)
-    spanned = [frozenset()] * intercept + list(_absorbed_margins(formula, frame, keys))
+    spanned: list[Piece] = [frozenset()] * intercept
+    spanned += _absorbed_margins(formula, frame, keys)
     bases = bases_of(formula, keys, frozenset(spanned))
     chosen = Options(
         basis=bases.terms or Polynomial(0).on(layout.columns[0]),

@@ -171,7 +171,8 @@ def _tree(text: str) -> Any:
                     f"the formula {text!r:.80} has | within brackets; write (1 | g) as re(g), and "
                     "(1 + x || g) as re(g) + re(g, x)"
                 )
-        return tokens_to_ast(tokens, DefaultOperatorResolver(feature_flags={"all"}))  # type: ignore[arg-type]
+        flags: Any = {"all"}
+        return tokens_to_ast(tokens, DefaultOperatorResolver(feature_flags=flags))
     except FormulaParsingError as error:
         reason, _, marked = _COLOUR.sub("", str(error)).partition("\n\n")
         before, _, rest = marked.partition("⧛")

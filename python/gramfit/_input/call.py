@@ -63,7 +63,7 @@ def _role_basis(X: Any, given: Any, role: str, options: Options) -> Basis:
     """A category that is named here is measured from its first level, as in a formula."""
     if isinstance(given, Basis):
         return given
-    listed = [given] if isinstance(given, str) or not np.iterable(given) else given
+    listed: Any = [given] if isinstance(given, str) or not np.iterable(given) else given
     if not 0 < len(listed) <= _count_columns(X) or not all(
         isinstance(column, str | int | np.integer) for column in listed
     ):

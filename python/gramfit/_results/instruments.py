@@ -117,7 +117,7 @@ class IVFit(LeastSquaresFit):
         """
         level, targets = as_float(level, "level"), range(np.size(self.intercept))
         sets: list[Any] = [self._core.anderson_rubin(level, k) for k in targets]
-        return sets[0] if self._context.flat else sets  # type: ignore[no-any-return]
+        return sets[0] if self._context.flat else sets
 
     def diagnostics(
         self, X: Any, y: Any = None, weights: Any = None, *, absorb: Any = None

@@ -1,6 +1,6 @@
 """What the plots share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from .._input.data import read, rows_of
 from .._input.named import has_column, separate
 from .._results.fits import Fit
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MOST_POINTS = 20_000
 CROWD = 3000
 MOST_IN_LEGEND = 12
@@ -17,7 +20,7 @@ MOST_IN_LEGEND = 12
 NAMED = "gramfit-name"
 
 
-def axes_or_new(ax: Any) -> Any:
+def axes_or_new(ax: "Axes | None") -> "Axes":
     if ax is not None:
         return ax
     from matplotlib import pyplot
