@@ -67,6 +67,20 @@ def random_intercepts(rows: int = 1_000_000, groups: int = 100_000) -> Race:
     )
 
 
+def crossed(*keys: str) -> Race:
+    """Students' ratings of lecturers at ETH Zürich, which lme4 has as InstEval."""
+    import pandas as pd
+
+    names, setup = ["y", "service", *keys], "suppressMessages(library(lme4))"
+    columns = ", ".join(f"InstEval${name}" for name in names)
+    values = InR({"none": [0]}, setup, f"sapply(list({columns}), as.integer)")()
+    frame = pd.DataFrame(dict(zip(names, values.reshape(len(names), -1), strict=True)))
+    theirs = " + ".join(f"(1 | {key})" for key in keys)
+    peer = InR({"none": [0]}, setup, _fitted(f"lmer(y ~ service + {theirs}, InstEval)"))
+    formula = "y ~ service + " + " + ".join(f"re({key})" for key in keys)
+    return Race(lambda: gf.fit(formula, frame).predict(frame[:_SHOWN]), peer, None, 1e-4)
+
+
 def one_small_smooth() -> Race:
     X, y = _four_curves(200)
     peer = InR(
@@ -81,6 +95,8 @@ RACES: Races = {
     "four smooths of 20, 1,000,000 rows": (smooths, "bam(discrete=TRUE)", 30),
     "the same, 10,000,000 rows": (ten_times_the_rows, "gramfit, on a tenth", 0.091),
     "100,000 random intercepts and 5 slopes, 1,000,000 rows": (random_intercepts, "lmer", 20),
+    "two crossed random effects, `InstEval`": (lambda: crossed("s", "d"), "lmer", 4),
+    "three of them": (lambda: crossed("s", "d", "dept"), "lmer", 1),
     "one smooth, 200 rows": (one_small_smooth, "gam", 1),
 }
 

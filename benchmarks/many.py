@@ -91,7 +91,7 @@ RACES: Races = {
     "the same groups, with no intercept": (
         functools.partial(groups, False, False),
         "batched NumPy",
-        1,
+        4,
     ),
     "the same groups, shuffled": (functools.partial(groups, True), "NumPy with its sort", 4),
 }

@@ -40,8 +40,8 @@ def _centred(peer: Any, X: Any, y: Any) -> Any:
     return peer(X - X.mean(axis=0, dtype=float), y - y.mean(axis=0, dtype=float))
 
 
-def ridge(peer: Any, *shape: int, dtype: type = np.float64) -> Race:
-    X, y = (values.astype(dtype, copy=False) for values in _data(*shape))
+def ridge(peer: Any, *shape: int) -> Race:
+    X, y = _data(*shape)
     return Race(lambda: gf.ridge(X, y, 1.0).coef, lambda: peer(X, y), lambda: _centred(peer, X, y))
 
 
@@ -50,6 +50,34 @@ def leave_one_out(*shape: int) -> Race:
 
     X, y = _data(*shape)
     return Race(lambda: gf.ridge_cv(X, y, LAMS).coef, lambda: RidgeCV(LAMS).fit(X, y).coef_.T, None)
+
+
+def _numpy_folds(X: Any, Y: Any, lams: Any, folds: int = 5) -> Any:
+    """Each target's best λ, from one spectrum for each fold."""
+    X, Y, scores = X - X.mean(axis=0), Y - Y.mean(axis=0), np.zeros((len(lams), Y.shape[1]))
+    gram, sides = X.T @ X, X.T @ Y
+    for A, B in zip(np.array_split(X, folds), np.array_split(Y, folds), strict=True):
+        values, vectors = np.linalg.eigh(gram - A.T @ A)
+        left, right = A @ vectors, vectors.T @ (sides - A.T @ B)
+        scores += [((B - left / (values + lam) @ right) ** 2).sum(axis=0) for lam in lams]
+    best, (values, vectors) = lams[scores.argmin(axis=0)], np.linalg.eigh(gram)
+    return vectors @ (vectors.T @ sides / (values[:, None] + best))
+
+
+def folds_by_target(search: bool) -> Race:
+    X, Y = _data(8000, 384, 300)
+    Y += np.geomspace(1, 300, 300) * np.random.default_rng(1).standard_normal(Y.shape)
+    X, Y, lams = X.astype(np.float32), Y.astype(np.float32), np.geomspace(1, 1e6, 15)
+
+    def ours() -> Any:
+        return gf.ridge_cv(X, Y, None if search else lams, cv=5, per_target=True)
+
+    return Race(
+        lambda: ours().coef,
+        lambda: _numpy_folds(X, Y, lams.astype(np.float32)),
+        lambda: gf.ridge(X, Y, ours().lam).coef if search else _numpy_folds(X * 1.0, Y, lams),
+        1e-8 if search else 2e-2,  # The peer centres once, so it may choose a neighbouring λ.
+    )
 
 
 def gaussians() -> Race:
@@ -105,7 +133,17 @@ RACES: Races = {
     "ridge, 5,000 × 500, 5,000 targets": (
         functools.partial(ridge, numpy_ridge, 5000, 500, 5000),
         "NumPy",
-        0.9,
+        0.95,
+    ),
+    "5 folds, 8,000 × 384, 15 λ for each of 300 targets": (
+        functools.partial(folds_by_target, False),
+        "NumPy in float32",
+        2,
+    ),
+    "the same, with the default search": (
+        functools.partial(folds_by_target, True),
+        "that run",
+        0.75,
     ),
     "its leave-one-out, 20 λ": (functools.partial(leave_one_out, 5000, 500, 5000), "RidgeCV", 1.5),
     "wide ridge, 2,000 × 20,000": (
@@ -113,7 +151,7 @@ RACES: Races = {
         "NumPy, dual form",
         1.2,
     ),
-    "1,000 Gaussians on 20,000 × 784": (gaussians, "NumPy", 1.1),
+    "1,000 Gaussians on 20,000 × 784": (gaussians, "NumPy", 1.2),
     "all 100 dummies, 200,000 × 110": (dummies, "gramfit, with 99", 0.4),
     "leave-one-out, 20 λ, 10,000 × 2048": (
         functools.partial(leave_one_out, 10_000, 2048),
@@ -121,11 +159,6 @@ RACES: Races = {
         6,
     ),
     "evidence, 10,000 × 2048": (evidence, "gramfit's ridge", 0.2),
-    "ridge, 200,000 × 128, float32": (
-        functools.partial(ridge, numpy_ridge, 200_000, 128, dtype=np.float32),
-        "NumPy in float32",
-        1.2,
-    ),
     "Moments, 20 chunks of 100,000 × 32": (chunks, "one chunk", 0.95),
 }
 
@@ -135,12 +168,17 @@ def run(races: Races, description: str | None) -> None:
     parser.add_argument("--only", default="", help="run the jobs whose names contain this")
     only = parser.parse_args().only
     warnings.filterwarnings("ignore", "the best lam")
+    warnings.filterwarnings("ignore", ".* singleton fixed effect")
     warnings.simplefilter("ignore", gf.RankWarning)
     header("job", "gramfit", "peer", "ratio", "target")
     for name, (make, peer, target) in races.items():
         if only not in name:
             continue
-        race = make()
+        try:
+            race = make()
+        except ModuleNotFoundError as error:
+            row(name, "", f"{error.name} is not installed", "", "")
+            continue
         expected = (race.check or race.peer)()
         if not np.linalg.norm(race.ours() - expected) <= race.tolerance * np.linalg.norm(expected):
             raise SystemExit(f"{name}: the answers differ")

@@ -1,6 +1,5 @@
 """What asv tracks: time and peak memory of the workloads, with NumPy beside the plain fits."""
 
-import shutil
 from typing import Any, ClassVar
 
 from . import additive, inference, lasso, many, neighbours, tables
@@ -49,9 +48,12 @@ class Races:
     timeout = 600
 
     def setup(self, name: str, side: str) -> None:
-        self.job = getattr(RACES[name][0](), side)
-        if isinstance(self.job, InR) and shutil.which("Rscript") is None:
-            raise NotImplementedError("R is not installed")  # asv then skips the case.
+        try:
+            self.job = getattr(RACES[name][0](), side)
+            if isinstance(self.job, InR):
+                self.job()  # R's start is not part of the time.
+        except (ModuleNotFoundError, FileNotFoundError) as error:
+            raise NotImplementedError("a peer is not installed") from error  # asv then skips it.
 
     def time_job(self, *_: Any) -> None:
         self.job()

@@ -1,4 +1,4 @@
-"""Categories, sparse rows and gaps, from the input to the coefficients.
+"""Categories, formulas, sparse rows and gaps, from the input to the coefficients.
 
 Run from the repository root: python -m benchmarks.tables
 """
@@ -27,6 +27,25 @@ def categories(rows: int = 1_000_000) -> Race:
         y += rng.standard_normal(count)[codes]
     peer = GeneralizedLinearRegressor(alpha=1 / rows, l1_ratio=0)
     return Race(lambda: gf.ridge(frame, y, 1.0).coef, lambda: peer.fit(frame, y).coef_, None, 1e-5)
+
+
+def formula(rows: int) -> Race:
+    """A large table is raced with the same basis, and a small one with statsmodels."""
+    import pandas as pd
+    from statsmodels.formula.api import ols
+
+    rng, names = np.random.default_rng(0), [f"x{j}" for j in range(5)]
+    frame = pd.DataFrame(rng.standard_normal((rows, 6)), columns=["y", *names])
+    frame["city"] = pd.Categorical.from_codes(rng.integers(8, size=rows), list("abcdefgh"))
+    text = f"y ~ city + {' + '.join(names)}"
+    basis = gf.Categorical(drop_first=True).on("city") + gf.Linear().on(names)
+
+    def peer() -> Any:
+        if rows > 1000:
+            return gf.least_squares(frame, "y", basis=basis).coef
+        return ols(text, frame).fit().params.to_numpy()[1:]
+
+    return Race(lambda: gf.fit(text, frame).coef, peer, None)
 
 
 def _targets(X: Any) -> Any:
@@ -79,6 +98,8 @@ def gaps() -> Race:
 
 RACES: Races = {
     "1,000,000 rows, 10 numbers and 5 categories": (categories, "glum", 6),
+    "a formula, 1,000 rows": (functools.partial(formula, 1000), "statsmodels", 10),
+    "the same, 1,000,000 rows": (functools.partial(formula, 10**6), "gramfit, by a basis", 0.95),
     "word counts, 100,000 × 50,000": (functools.partial(words, 1e-10), "Ridge(tol=1e-10)", 2.5),
     "the same, against 4 digits": (functools.partial(words, 1e-4), "Ridge()", 1),
     "sparse 1,000,000 × 1,000, 1% filled": (sparse_tall, "SciPy", 4),

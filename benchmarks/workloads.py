@@ -130,16 +130,19 @@ def _ridge(rows: int, cols: int, target: float, note: str = "", **layout: Any) -
 
 
 SHAPES = [
-    _ridge(800, 3, 2),
+    _ridge(100, 3, 2),
+    _ridge(300, 10, 1.5),
+    _ridge(800, 3, 2.5),
     _ridge(10_000, 20, 2),
     _ridge(4_000_000, 3, 6),
     _ridge(2_000_000, 8, 4),
-    _ridge(1_000_000, 32, 2.5),
+    _ridge(1_000_000, 32, 3.3),
     _ridge(1_000_000, 32, 2, ", column-major", order="F"),
-    _ridge(200_000, 128, 1.8),
+    _ridge(200_000, 128, 2),
     _ridge(50_000, 512, 1.3),
     _ridge(10_000, 2048, 1.1),
-    _ridge(50_000, 512, 1, ", float32", dtype=np.float32),
+    _ridge(200_000, 128, 1.2, ", float32", dtype=np.float32),
+    _ridge(50_000, 512, 1.2, ", float32", dtype=np.float32),
     _ridge(1_000_000, 32, 0, ", correlation 0.9", correlation=0.9),
     _ridge(50_000, 512, 0, ", correlation 0.9", correlation=0.9),
 ]
