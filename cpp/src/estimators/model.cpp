@@ -123,7 +123,7 @@ bool Model::add_effects(Fit& fit, const Embedding* embedding) {
           error <= kCoefTolerance / 10 && absorbed->row_error() <= kPredictionTolerance);
 }
 
-void Model::set_errors(LeastSquaresFit& fit, const VecD& spreads, Refit refit,
+void Model::set_errors(LeastSquaresFit& fit, const VecD& spreads, FitAgain refit,
                        const Embedding* embedding) {
   if (robust()) {
     set_robust_errors({fit.count,

@@ -64,7 +64,7 @@ class Model {
   }
   /// The same for least squares, if the options ask for it. `spreads` are the targets' centred
   /// norms.
-  void set_errors(LeastSquaresFit& fit, const VecD& spreads, Refit refit,
+  void set_errors(LeastSquaresFit& fit, const VecD& spreads, FitAgain refit,
                   const Embedding* embedding = nullptr);
 
  private:

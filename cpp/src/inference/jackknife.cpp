@@ -191,7 +191,7 @@ Meat jackknife_meat(const WhitenedRows& rows, const Design& design, const Codes&
 }
 
 Meat refitted_meat(const WhitenedRows& rows, const Fit& fit, Sample& sample,
-                   const Features& features, const Codes& clusters, const Refit& refit,
+                   const Features& features, const Codes& clusters, const FitAgain& refit,
                    Indices& lost) {
   Runtime& runtime = sample.runtime;
   const Design given = sample.given_rows()->with_features(features);

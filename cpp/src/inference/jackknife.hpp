@@ -8,7 +8,7 @@
 namespace gramfit::detail {
 
 /// Fits the same features, about the same origin, to another sample.
-using Refit = std::function<Fit(Sample&)>;
+using FitAgain = std::function<Fit(Sample&)>;
 
 /// For a fit that is linear in its targets, and whose absorbed effects are nested in the clusters.
 /// A cluster with the whitened rows Q and residuals r then changes it by (I − QᵀQ)⁻¹·Qᵀr.
@@ -18,7 +18,7 @@ Meat jackknife_meat(const WhitenedRows& rows, const Design& design, const Codes&
 /// For any other, by fitting it again without each cluster. `features` are the sample's, about the
 /// fit's origin. `lost` gains the coefficients that some cluster leaves undetermined.
 Meat refitted_meat(const WhitenedRows& rows, const Fit& fit, Sample& sample,
-                   const Features& features, const Codes& clusters, const Refit& refit,
+                   const Features& features, const Codes& clusters, const FitAgain& refit,
                    Indices& lost);
 
 }  // namespace gramfit::detail

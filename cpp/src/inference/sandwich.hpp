@@ -11,7 +11,7 @@ struct Fitted {
   VecD df_resid;                // K
   VecD total_norm;              // K: of the centred targets.
   std::vector<MatD> shrinkage;  // For each target, rootᵀ·S·root. Empty if there is no penalty.
-  Refit refit;                  // For the jackknife.
+  FitAgain refit;               // For the jackknife.
   const Embedding* embedding = nullptr;  // Null if the fit has the sample's own columns.
 };
 

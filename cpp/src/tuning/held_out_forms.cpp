@@ -7,7 +7,7 @@ namespace gramfit::detail {
 namespace {
 
 // A filter lies in the span if no more than this part of it is left, which is about its rounding.
-constexpr double kWithinSpan = 16 * kUnitRoundoff;
+constexpr double kWithinFormSpan = 16 * kUnitRoundoff;
 
 }  // namespace
 
@@ -53,7 +53,7 @@ MatD HeldOutForms::errors(const MatD& filter, Runtime& runtime) {
   for (int round = 0; round < 2 && shapes_.size() > 0; ++round) project(rest);
   while (shapes_.cols() < shapes_.rows()) {
     Eigen::Index largest = 0;
-    if (!(rest.colwise().norm().maxCoeff(&largest) > kWithinSpan)) break;
+    if (!(rest.colwise().norm().maxCoeff(&largest) > kWithinFormSpan)) break;
     MatD shape = rest.col(largest).normalized();
     if (shapes_.size() > 0) project(shape);
     add_shape(shape.col(0).normalized(), runtime);
