@@ -45,6 +45,7 @@ struct GRAMFIT_API IvFit : LeastSquaresFit {
   [[nodiscard]] std::vector<std::pair<double, double>> anderson_rubin(double level = 0.95,
                                                                       Index target = 0) const;
   /// A row has no leverage, since the fitted values are no projection of the targets.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   [[nodiscard]] Diagnostics diagnostics(const Data&, const Data&,
                                         const Options& = {}) const = delete;
 };

@@ -1,8 +1,7 @@
 #include "basis/smoothing.hpp"
 
-#include <utility>
-
 #include <algorithm>
+#include <utility>
 
 #include "algebra/eigenvalues.hpp"
 #include "algebra/jacobi.hpp"

@@ -184,8 +184,10 @@ std::vector<std::int32_t> ranks_of(const Dictionary& dictionary) {
   std::vector<std::pair<LevelValue, std::int32_t>> sorted;
   sorted.reserve(dictionary.levels.size());
   for (const Level& level : dictionary.levels) sorted.emplace_back(level, sorted.size());
-  const auto before = [](const auto& a, const auto& b) { return a.first < b.first; };
-  if (!std::ranges::is_sorted(sorted, before)) std::ranges::stable_sort(sorted, before);
+  const auto before = [](const auto& a, const auto& b) {
+    return a.first < b.first || (!(b.first < a.first) && a.second < b.second);
+  };
+  if (!std::ranges::is_sorted(sorted, before)) std::ranges::sort(sorted, before);
   std::vector<std::int32_t> ranks(sorted.size());
   for (std::int32_t i = 0; i < std::ssize(sorted); ++i) {
     const auto& [value, code] = sorted[i];

@@ -47,7 +47,8 @@ LevelEquations::LevelEquations(const Factors& factors, const std::optional<Sourc
 void LevelEquations::list_edges() {
   const Index count = std::ssize(within_);
   for (Index a = 0; a < count; ++a) {
-    if (!(within_[a] = graph_.edges(a, a))) return;
+    within_[a] = graph_.edges(a, a);
+    if (!within_[a]) return;
   }
   if (!factors_.slopes.empty()) return;
   std::vector<Edge> all;

@@ -144,7 +144,7 @@ LevelGraph::LevelGraph(const Factors& all, const std::optional<Source>& weights,
       level_weights_(level_weights[eliminated_]) {
   const std::vector<Codes>& factors = all.codes;
   std::erase(others_, eliminated_);
-  std::ranges::stable_sort(others_, std::greater(), [&](Index f) { return factors[f].count(); });
+  std::ranges::sort(others_, {}, [&](Index f) { return std::pair(-factors[f].count(), f); });
   std::vector<const Codes*> tables;
   for (const Index f : others_) tables.push_back(&factors[f]);
   for (const SlopeColumn* slope : all.slopes) tables.push_back(slope->codes);
