@@ -145,7 +145,11 @@ RACES: Races = {
         "that run",
         0.75,
     ),
-    "its leave-one-out, 20 λ": (functools.partial(leave_one_out, 5000, 500, 5000), "RidgeCV", 1.5),
+    "leave-one-out, 20 λ, 5,000 × 500, 5,000 targets": (
+        functools.partial(leave_one_out, 5000, 500, 5000),
+        "RidgeCV",
+        1.5,
+    ),
     "wide ridge, 2,000 × 20,000": (
         functools.partial(ridge, numpy_dual_ridge, 2000, 20_000),
         "NumPy, dual form",
