@@ -63,19 +63,20 @@ def _role_basis(X: Any, given: Any, role: str, options: Options) -> Basis:
     """A category that is named here is measured from its first level, as in a formula."""
     if isinstance(given, Basis):
         return given
-    listed: Any = [given] if isinstance(given, str) or not np.iterable(given) else given
+    single = isinstance(given, str) or not np.iterable(given)
+    listed: list[Any] = [given] if single else list(itertools.islice(given, _count_columns(X) + 1))
     if not 0 < len(listed) <= _count_columns(X) or not all(
         isinstance(column, str | int | np.integer) for column in listed
     ):
+        shown = " ".join(repr(given).split())
         raise TypeError(
-            f"{role} is {given!r:.60}; put those columns in X, and give their names, their "
+            f"{role} is {shown:.60}; put those columns in X, and give their names, their "
             "positions or a basis that is placed on them"
         )
-    columns = list(listed)
     if not getattr(X, "named", False):
-        return Linear().on(columns)
-    X.take([c for c in columns if isinstance(c, str)], role)
-    names = [X.names[j] for j in Linear().on(columns)._reads(X.names, len(X.names))]
+        return Linear().on(listed)
+    X.take([c for c in listed if isinstance(c, str)], role)
+    names = [X.names[j] for j in Linear().on(listed)._reads(X.names, len(X.names))]
     reduced = options.get("intercept") is not False
     return _basis_on(X, names, lambda _: Categorical(drop_first=reduced))
 
