@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._basis.basis import Basis
 from .._basis.terms import Categorical
 from .._input.arrays import as_array, as_flag, as_floats
-from .._input.call import default_basis
 from .._input.columns import Place
+from .._input.features import default_basis
 from .._input.keys import Dictionary, code
 from .._input.named import as_table
 from .._input.series import narwhals_of
