@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .._basis.basis import Basis, check_basis
 from .._results.result import Context
-from .absorbed import factors_of, read_slopes, slopes_of
+from .absorbed import Slopes, factors_of, read_slopes, slopes_of
 from .data import Table, less_offset, read
 from .features import read_by_position, read_features, role_basis
 from .keys import Key
@@ -25,7 +25,7 @@ class Call(NamedTuple):
     settings: Settings
     context: Context
     keys: list[Key]  # Of the absorbed factors, and then of the absorbed slopes.
-    roles: tuple[Basis, ...] = ()  # The endogenous features and the instruments.
+    roles: tuple[Basis, ...]  # The endogenous features and the instruments.
 
 
 def _require_true_text(X: Any, inputs: Table, inferred: frozenset[str]) -> None:
@@ -54,22 +54,23 @@ def _read_formula(X: Any, text: str, options: Options, instrumented: bool) -> Ca
     basis: Any = options["basis"]
     wanted = [name for label in layout.columns for name in X.elements_of(label)]
 
-    def read_inputs(X: Any, gaps: bool) -> tuple[Table, Basis]:
+    def read_inputs(X: Any, gaps: bool, _: list[Slopes]) -> tuple[Table, Basis]:
         inputs = read(X, "X", wanted, reads=sum(roles, basis)._reads, gaps=gaps)
         _require_true_text(X, inputs, inferred)
         return inputs, basis
 
-    call = _read(X, targets, options, read_inputs, layout.offset)
+    call = _read(X, targets, options, read_inputs, roles, layout.offset)
     known = {"derived": layout.derived, "offset": layout.offset, "intercept": options["intercept"]}
     context = call.context._replace(formula=text, **known)  # type: ignore[arg-type]
-    return call._replace(context=context, roles=roles)
+    return call._replace(context=context)
 
 
 def _read(
     X: Any,
     y: Any,
     options: Options,
-    read_inputs: Callable[[Any, bool], tuple[Table, Basis | None]],
+    read_inputs: Callable[[Any, bool, list[Slopes]], tuple[Table, Basis | None]],
+    roles: tuple[Basis, ...],
     offset: str | None = None,
     targets: bool = True,
 ) -> Call:
@@ -79,10 +80,10 @@ def _read(
     X, y, weights = separate(X, y, given)
     settings = settings_of(options | {"weights": weights})
     factors = [key_of(X, factor, "absorb") for _, factor in absorbed]
-    slopes = [read_slopes(X, each, gaps) for each in slopes_of(options.get("absorb"))]
-    errors = options.get("errors", "classical")
-    settings |= read_inference(X, errors, factors, [each[1:] for each in slopes])
-    inputs, basis = read_inputs(X, gaps)
+    found = [read_slopes(X, each, gaps) for each in slopes_of(options.get("absorb"))]
+    slopes, sloped = [each for each, _, _ in found], [(key, data) for _, key, data in found]
+    settings |= read_inference(X, options.get("errors", "classical"), factors, sloped)
+    inputs, basis = read_inputs(X, gaps, slopes)
     settings["basis"] = basis and basis._core
     outputs = read(y, "y", gaps=gaps) if targets else Table(None, None, True)
     if offset is not None:
@@ -95,11 +96,10 @@ def _read(
         weights=given if isinstance(given, str) else given is not None,
         keys=key_names(options.get("errors")),
         dated=inputs.dated,
-        slopes=tuple(astuple(each[0]) for each in slopes),
+        slopes=tuple(map(astuple, slopes)),
     )
-    return Call(
-        inputs.data, outputs.data, settings, context, factors + [each[1] for each in slopes]
-    )
+    keys = factors + [key for key, _ in sloped]
+    return Call(inputs.data, outputs.data, settings, context, keys, roles)
 
 
 def read_call(
@@ -113,14 +113,10 @@ def read_call(
     basis = check_basis(options.get("basis"))
     bases = tuple(role_basis(X, value, role, options) for role, value in (roles or {}).items())
 
-    def read_inputs(X: Any, gaps: bool) -> tuple[Table, Basis | None]:
-        if not getattr(X, "named", False):
-            aside: list[Any] = [
-                j for s in slopes_of(options.get("absorb")) for j in s.key + s.inputs
-            ]
-            if bases or aside:
-                return read_by_position(X, basis, gaps, bases, aside)
+    def read_inputs(X: Any, gaps: bool, slopes: list[Slopes]) -> tuple[Table, Basis | None]:
+        if (bases or slopes) and not getattr(X, "named", False):
+            aside: list[Any] = [j for each in slopes for j in each.key + each.inputs]
+            return read_by_position(X, basis, gaps, bases, aside)
         return read_features(X, basis, gaps, bases)
 
-    call = _read(X, y, options, read_inputs, targets=targets)
-    return call._replace(roles=bases) if bases else call
+    return _read(X, y, options, read_inputs, bases, targets=targets)
