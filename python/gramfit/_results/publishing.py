@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .summary import BY_CLUSTERS
 from .tables import coefficient_tests
 
 _COLUMNS = {"coef": "b", "stderr": "se", "t": "t", "pvalue": "p"}
@@ -58,8 +59,7 @@ class Tabulated:
         if not self._core.has_covariance():
             return {}
         kind = self._core.errors()
-        clustered = kind in ("clustered", "jackknife")
-        clusters = "+".join(map(_label, self._context.keys)) if clustered else None
+        clusters = "+".join(map(_label, self._context.keys)) if kind in BY_CLUSTERS else None
         return {"vcov_type": kind, "clustervar": clusters or None}
 
     def __maketables_stat__(self: Any, key: str) -> Any:

@@ -10,7 +10,7 @@ from .tables import estimates_of
 
 _HEADER = ["", "coef", "std err", "t", "P>|t|", "[0.025", "0.975]"]
 _FORMATS = [".6g", ".4g", ".4g", ".3g", ".6g", ".6g"]
-_CLUSTERED = ("clustered", "jackknife")
+BY_CLUSTERS = ("clustered", "jackknife")
 _QUANTILES = [0, 0.25, 0.5, 0.75, 1]
 _NEARLY_ALL = 0.85  # Of the degrees of freedom that a smooth could have.
 
@@ -56,7 +56,7 @@ class _Section(NamedTuple):
 
 def _errors_used(core: Any) -> str:
     kind = core.errors()
-    if kind in _CLUSTERED:
+    if kind in BY_CLUSTERS:
         counts = " and ".join(map(str, core.cluster_counts))
         df = min(core.cluster_counts) - 1
         return f"{kind}, with {counts} clusters and t on {df} degrees of freedom"
@@ -102,7 +102,7 @@ def _notes(fit: Any, instead: list[list[str]] | None = None) -> Iterator[list[st
         ]
         if absorbed:
             notes.append(f"{absorbed}; within R^2 {within:.6g}")
-        if fit._core.errors() in _CLUSTERED and absorbed and np.isnan(fit.intercept_stderr).all():
+        if fit._core.errors() in BY_CLUSTERS and absorbed and np.isnan(fit.intercept_stderr).all():
             notes.append("Beside these effects, the clusters give the intercept no error (nan).")
         if df == 0:
             notes.append(
