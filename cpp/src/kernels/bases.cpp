@@ -1,6 +1,5 @@
 // Basis functions, a column at a time.
-#include "kernels/circle.hpp"
-#include "kernels/simd.hpp"
+#include "kernels/exponential.hpp"
 
 namespace gramfit::detail::GRAMFIT_ISA {
 namespace {
@@ -11,23 +10,8 @@ GRAMFIT_INLINE Vec poison(Vec x) { return x * 0.0; }
 // exp(x) for x ≤ 0. Tails below 1e-150 become 0, as their products would be subnormal and slow.
 GRAMFIT_INLINE Vec decay(Vec x) {
   constexpr double kSmallest = -345.0;
-  constexpr double kLog2E = 1.4426950408889634;
-  constexpr double kLn2High = 0x1.62e42feep-1;  // Short enough that its multiples are exact.
-  constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
   const Bits kept = x > kSmallest;
-  x = kept ? x : Vec{};
-  const Vec power = nearest(x * kLog2E);
-  const Vec rest = (x - power * kLn2High) - power * kLn2Low;
-  double coefficient = 1.0 / 6227020800.0;  // 1/13!
-  Vec series = splat(coefficient);
-  GRAMFIT_UNROLL
-  for (int n = 13; n > 0; --n) {
-    coefficient = n > 2 ? coefficient * n : 1.0;
-    series = mul_add(series, rest, splat(coefficient));
-  }
-  // The low bits of this sum are the biased exponent of 2^power.
-  const auto exponent = __builtin_bit_cast(Bits, power + (0x1p52 + 1023)) & 0x7FF;
-  return kept ? series * __builtin_bit_cast(Vec, exponent << 52) : Vec{};
+  return kept ? exponential(kept ? x : Vec{}) : Vec{};
 }
 
 void multiply(const Columns& left, const Columns& right, const Columns& result) {

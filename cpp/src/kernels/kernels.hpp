@@ -397,6 +397,42 @@ struct LevelKernels {
   void (*sweep)(const Edge* edges, Index count, bool back, double* x, Index width);
 };
 
+/// Rows of a generalized linear model, whose linear predictor is `link` + `offset`. `count` is a
+/// multiple of kPad. A row of weight 0 may have any link.
+struct FamilyRows {
+  bool logit;    // The binomial. Otherwise the link is the logarithm.
+  double power;  // Of the mean in the variance, for that.
+  const double* link;
+  const double* offset;
+  const double* y;
+  const double* weights;
+  Index count;
+};
+
+/// The most by which a step changes the linear predictor of a row.
+struct Movement {
+  double toward = 0;    // In the way that fits the row better without end, if it has one.
+  double against = 0;   // In any other way.
+  double relative = 0;  // In either, over 1 + |η|.
+};
+
+/// The results are times the rows' weights, but for `skew`.
+struct FamilyKernels {
+  /// Minus the first derivative of half the deviance by η, and the second or its mean. Unless it is
+  /// null, `skew` gets the third over the second.
+  void (*derivatives)(const FamilyRows& rows, bool expected, double* score, double* curvature,
+                      double* skew);
+  /// Returns their sum.
+  double (*deviances)(const FamilyRows& rows, double* out);
+  /// The sum of the squared residuals, each over its variance.
+  double (*pearson)(const FamilyRows& rows);
+  /// `toward` gets each row's own part in that member.
+  void (*widen_movement)(const FamilyRows& rows, const double* step, double* toward,
+                         Movement& movement);
+  /// Replaces linear predictors by their means.
+  void (*means)(bool logit, double* values, Index count);
+};
+
 struct Kernels {
   const char* name;
   Index lanes;  // Doubles in a vector.
@@ -407,6 +443,7 @@ struct Kernels {
   const BandKernels& bands;
   const SmallKernels& small;
   const LevelKernels& levels;
+  const FamilyKernels& families;
 };
 
 /// The table for this processor.

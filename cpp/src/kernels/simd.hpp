@@ -255,5 +255,6 @@ extern const BasisKernels kBases;
 extern const BandKernels kBands;
 extern const SmallKernels kSmall;
 extern const LevelKernels kLevels;
+extern const FamilyKernels kFamilies;
 
 }  // namespace gramfit::detail::GRAMFIT_ISA

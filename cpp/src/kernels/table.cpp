@@ -5,6 +5,6 @@ namespace gramfit::detail::GRAMFIT_ISA {
 
 extern const Kernels kKernels;
 constinit const Kernels kKernels{GRAMFIT_ISA_NAME, kLanes, kPack,  kProducts, kVectors,
-                                 kBases,           kBands, kSmall, kLevels};
+                                 kBases,           kBands, kSmall, kLevels,   kFamilies};
 
 }  // namespace gramfit::detail::GRAMFIT_ISA
