@@ -131,9 +131,17 @@ void LevelReader::load(Rows rows, double unseen, double* out) const {
   std::array<double, blocking::kRows> lo;
   const bool large = load_exactly(column_, rows, 0, out, lo.data());
   const Levels& levels = *coding_.levels;
-  const bool coded = column_.dictionary(0) != nullptr;
-  const std::vector<std::int32_t>& table = coded ? by_code_ : levels.table_;
-  const double least = coded ? 0 : levels.least_;
+  if (column_.dictionary(0) != nullptr) {
+    // The source has made a NaN of each code that stands for nothing.
+    for (Index i = 0; i < rows.count; ++i) {
+      if (std::isnan(out[i])) continue;
+      const std::int32_t found = by_code_[static_cast<Index>(out[i])];
+      out[i] = found >= 0 ? found : unseen;
+    }
+    return;
+  }
+  const std::vector<std::int32_t>& table = levels.table_;
+  const double least = levels.least_;
   const auto size = static_cast<double>(table.size());
   for (Index i = 0; i < rows.count; ++i) {
     const double offset = out[i] - least;
