@@ -121,6 +121,7 @@ Options to_options(py::handle settings) {
   read_into(settings, "basis", options.basis);
   read_into(settings, "intercept", options.intercept);
   read_into(settings, "weights", options.weights);
+  read_into(settings, "offset", options.offset);
   read_into(settings, "standardize", options.standardize);
   read_into(settings, "threads", options.threads);
   read_into(settings, "penalty", options.penalty);

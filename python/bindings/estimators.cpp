@@ -66,6 +66,13 @@ void bind_estimators(py::module_& module) {
       return iv(a, b, endogenous, instruments, settings);
     });
   });
+  module.def("glm", [](py::handle x, py::handle y, const std::string& family, double power,
+                       double lam, double l1_ratio, const Lams& lams, py::handle options) {
+    return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
+      return glm(a, b, {detail::family_named(family).value(), power}, {lam, l1_ratio, lams},
+                 settings);
+    });
+  });
   module.def("outline", [](py::handle x, py::handle y, py::handle search, py::handle options) {
     return estimate(x, y, options, [how = to_search(search)](auto& a, auto& b, auto& settings) {
       return detail::outline(a, b, how, settings);

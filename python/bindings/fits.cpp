@@ -140,6 +140,12 @@ void bind_fit(py::module_& module) {
       .def("baseline", &Fit::baseline)
       .def("effect", by_term(&detail::effect_about))
       .def("predict", &predict)
+      .def("linear_predictor",
+           [](const Fit& self, py::handle x, py::handle options) {
+             return released([&, data = to_data(x), settings = to_options(options)] {
+               return detail::linear_predictor(self, data, settings);
+             });
+           })
       .def("predict_with_effects", [](const Fit& self, py::handle x, py::handle options) {
         return released([&, data = to_data(x), settings = to_options(options)] {
           return self.predict_with_effects(data, settings.inference.absorb, settings);
@@ -166,6 +172,12 @@ void bind_gaussian_fit(py::module_& module) {
            [](const GaussianFit& self, double level) {
              return interruptible([&](const Options& options) {
                return detail::intercept_conf_int(self, level, options);
+             });
+           })
+      .def("test",
+           [](const GaussianFit& self, py::handle rows, const std::vector<double>& values) {
+             return interruptible([&, view = to_view(rows)](const Options& options) {
+               return self.test(view, values, options);
              });
            })
       .def("effect_std", by_term(&detail::effect_std_about))
@@ -204,12 +216,6 @@ void bind_least_squares_fit(py::module_& module) {
       .def("vif", method(&LeastSquaresFit::vif))
       .def("overall_test", method(&LeastSquaresFit::overall_test))
       .def("anova", method(&LeastSquaresFit::anova))
-      .def("test",
-           [](const LeastSquaresFit& self, py::handle rows, const std::vector<double>& values) {
-             return interruptible([&, view = to_view(rows)](const Options& options) {
-               return self.test(view, values, options);
-             });
-           })
       .def("diagnostics",
            [](const LeastSquaresFit& self, py::handle x, py::handle y, py::handle options) {
              Diagnostics rows = released(
@@ -285,6 +291,20 @@ void bind_fits(py::module_& module) {
       .def_readonly("count", &AdditiveFit::count)
       .def_readonly("converged", &AdditiveFit::converged)
       .def_readonly("confounded", &AdditiveFit::confounded);
+  py::class_<GlmFit, AdditiveFit>(module, "GlmFit")
+      .def_readonly("lam", &GlmFit::lam)
+      .def_readonly("l1_ratio", &GlmFit::l1_ratio)
+      .def_readonly("deviance", &GlmFit::deviance)
+      .def_readonly("null_deviance", &GlmFit::null_deviance)
+      .def_readonly("dispersion", &GlmFit::dispersion)
+      .def_readonly("log_likelihood", &GlmFit::log_likelihood)
+      .def_readonly("n_iterations", &GlmFit::n_iterations)
+      .def_readonly("n_given", &GlmFit::n_given)
+      .def("separated", [](const GlmFit& self) { return from_value({self.separated}); })
+      .def("classes", &GlmFit::classes, py::return_value_policy::copy)
+      .def("family", [](const GlmFit& self) {
+        return std::pair(name_of(self.family().kind), self.family().power);
+      });
 }
 
 }  // namespace gramfit::python

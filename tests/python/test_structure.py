@@ -9,7 +9,7 @@ FOLDERS = [
     *("runtime", "kernels", "algebra", "data", "basis", "design", "gram", "fixed_effects"),
     *("penalty", "equations", "solvers/direct", "solvers/dual", "solvers/cg"),
     *("solvers/active_set", "solvers/batched", "solvers", "tuning", "results", "mixed"),
-    *("inference", "io", "estimators", "datasets"),
+    *("inference", "io", "estimators", "glm", "datasets"),
 ]
 
 

@@ -98,11 +98,14 @@ struct GRAMFIT_API Fit {
   double n_rows = std::numeric_limits<double>::quiet_NaN();
   std::vector<AbsorbedSlopes> absorbed_slopes;
 
-  // These two are not part of the interface.
+  // These three are not part of the interface.
   detail::Predictor predictor;
   std::optional<detail::Covariance> covariance;
+  /// Directions along which a likelihood rose without end. They predict 0 for the rows that were
+  /// fitted, and any other row has no prediction.
+  std::vector<Fit> escapes;
 
-  /// N × K.
+  /// N × K. A generalized linear model gives the mean, and reads the option `offset`.
   [[nodiscard]] Matrix predict(const Data& x, const Options& options = {}) const;
   /// The same, row-major, into N·K values of the caller's.
   void predict_into(const Data& x, std::span<double> out, const Options& options = {}) const;
@@ -113,7 +116,8 @@ struct GRAMFIT_API Fit {
 
   /// N × K: y less the predictions, with the effects of the option `inference.absorb`.
   [[nodiscard]] Matrix residuals(const Data& x, const Data& y, const Options& options = {}) const;
-  /// R² on these rows, about their own mean. It also reads the option `weights`.
+  /// R² on these rows, about their own mean; or the share of their deviance that a generalized
+  /// linear model explains. It also reads the option `weights`.
   [[nodiscard]] std::vector<double> score(const Data& x, const Data& y,
                                           const Options& options = {}) const;
 
@@ -163,6 +167,15 @@ struct GRAMFIT_API LassoCVFit : LassoFit {
 /// Options::weights or else 1.
 enum class Band : std::uint8_t { curve, observation };
 
+/// A Wald test, as an F statistic. It is NaN if the data do not determine what is tested, or hardly
+/// do.
+struct FTest {
+  std::vector<double> statistic;
+  std::vector<double> pvalue;
+  double df_tested = 0;
+  double df_resid = 0;
+};
+
 /// A fit whose coefficients have a covariance. What is undefined is NaN. Least squares with bounds
 /// has none, and each method that needs one throws.
 struct GRAMFIT_API GaussianFit : Fit {
@@ -194,15 +207,10 @@ struct GRAMFIT_API GaussianFit : Fit {
                                           const Options& options = {}) const;
   /// N × K: the same as predict_std for a term's effect.
   [[nodiscard]] Matrix effect_std(Index term, const Data& x, const Options& options = {}) const;
-};
-
-/// A Wald test, as an F statistic. It is NaN if the data do not determine what is tested, or hardly
-/// do.
-struct FTest {
-  std::vector<double> statistic;
-  std::vector<double> pvalue;
-  double df_tested = 0;
-  double df_resid = 0;
+  /// That restrictions·coef = values, for q × M restrictions and q values, or none for zeros.
+  /// Redundant ones do not count. Throws if there are more than the clusters can support.
+  [[nodiscard]] FTest test(const View& restrictions, const std::vector<double>& values = {},
+                           const Options& options = {}) const;
 };
 
 struct TermTest {
@@ -238,10 +246,6 @@ struct GRAMFIT_API LeastSquaresFit : GaussianFit {
   /// M variance inflation factors: infinite for a dependent column, and uncentred with no
   /// intercept.
   [[nodiscard]] std::vector<double> vif(const Options& options = {}) const;
-  /// That restrictions·coef = values, for q × M restrictions and q values, or none for zeros.
-  /// Redundant ones do not count. Throws if there are more than the clusters can support.
-  [[nodiscard]] FTest test(const View& restrictions, const std::vector<double>& values = {},
-                           const Options& options = {}) const;
   /// That every coefficient is 0, but for a constant. This and the next are NaN where `test`
   /// throws.
   [[nodiscard]] FTest overall_test(const Options& options = {}) const;
@@ -254,6 +258,9 @@ struct GRAMFIT_API LeastSquaresFit : GaussianFit {
 };
 
 namespace detail {
+
+/// GlmFit::linear_predictor, for any fit that has a response.
+GRAMFIT_API Matrix linear_predictor(const Fit& fit, const Data& x, const Options& options);
 
 /// A fit of the same basis that predicts with these raw coefficients.
 GRAMFIT_API Fit with_coefficients(const Fit& fit, Matrix coef, std::vector<double> intercept);

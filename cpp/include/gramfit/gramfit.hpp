@@ -7,6 +7,7 @@
 #include <gramfit/errors.hpp>
 #include <gramfit/estimators.hpp>
 #include <gramfit/fits.hpp>
+#include <gramfit/glm.hpp>
 #include <gramfit/halfmoon.hpp>
 #include <gramfit/instruments.hpp>
 #include <gramfit/many.hpp>

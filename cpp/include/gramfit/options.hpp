@@ -37,6 +37,7 @@ enum class Errors : std::uint8_t {
   newey_west,
   driscoll_kraay,
   jackknife,  ///< Of clusters.
+  usual,      ///< HC1 for a Poisson fit with no `lam` or bounds, and otherwise classical.
 };
 
 /// "classical", "HC0" to "HC3", "clustered", "Newey-West", "Driscoll-Kraay" or "jackknife".
@@ -44,6 +45,34 @@ GRAMFIT_API std::string name_of(Errors errors);
 
 namespace detail {
 GRAMFIT_API std::optional<Errors> errors_named(const std::string& name);
+constexpr bool is_robust(Errors errors) {
+  return errors != Errors::classical && errors != Errors::usual;
+}
+}  // namespace detail
+
+/// The distribution of a target, with the link from its mean to the linear predictor: the logit for
+/// the binomial, and otherwise the logarithm.
+struct Family {
+  enum class Kind : std::uint8_t { binomial, poisson, gamma, tweedie };
+
+  static constexpr Family binomial() { return {Kind::binomial, 1}; }
+  static constexpr Family poisson() { return {Kind::poisson, 1}; }
+  static constexpr Family gamma() { return {Kind::gamma, 2}; }
+  /// The variance is in proportion to this power of the mean, from 1 to 2.
+  static constexpr Family tweedie(double power) { return {Kind::tweedie, power}; }
+
+  /// Whether the variance has a factor that is estimated.
+  [[nodiscard]] constexpr bool has_dispersion() const { return kind >= Kind::gamma; }
+
+  Kind kind = Kind::binomial;
+  double power = 1;
+};
+
+/// "binomial", "poisson", "gamma" or "tweedie".
+GRAMFIT_API std::string name_of(Family::Kind kind);
+
+namespace detail {
+GRAMFIT_API std::optional<Family::Kind> family_named(const std::string& name);
 }
 
 // The braces keep -Wmissing-field-initializers quiet at designated initializers.
@@ -59,7 +88,7 @@ struct Slopes {
 /// For an estimator on rows. Each key has N rows, which hold numbers or have a Dictionary. The
 /// levels of a key of several columns are their combinations.
 struct Inference {
-  Errors errors = Errors::classical;
+  Errors errors = Errors::usual;
   std::vector<Data> clusters{};  ///< One to three for Errors::clustered, and one for the jackknife.
   Index lags = 0;                ///< For Errors::newey_west and Errors::driscoll_kraay.
   /// Categories whose effects are fitted, but get no place among the coefficients.
@@ -102,6 +131,8 @@ struct Options {
   /// Whether the penalty acts on each coefficient times its feature's weighted standard deviation.
   /// Unset means yes for lasso and lasso_cv, and no for the others.
   std::optional<bool> standardize{};
+  /// For glm, and the predictions of its fit. N × 1: a known part of the linear predictor.
+  std::optional<Data> offset{};
 };
 
 /// w ~ N(mean, prior_var·P⁻¹) and ε ~ N(0, noise_var). Each variance has one value or K; leave it

@@ -4,6 +4,7 @@
 
 #include <gramfit/basis.hpp>
 #include <gramfit/matrix.hpp>
+#include <gramfit/options.hpp>
 #include <optional>
 #include <vector>
 
@@ -17,6 +18,13 @@ struct RowFunctions {
   Matrix low;   // The same, or empty.
 };
 
+/// What a generalized linear model makes of its linear predictor.
+struct Response {
+  Family family;
+  bool has_offset = false;
+  std::vector<Level> classes;  // The failure and the success of a binomial. Empty for shares.
+};
+
 /// Predictions are mean_response + (φ − centre)ᵀw, which does not cancel for features far from 0.
 struct Predictor {
   Layout layout;
@@ -27,6 +35,7 @@ struct Predictor {
   std::vector<double> mean_response;  // K
   RowFunctions predictions;  // Takes the place of `coef` and `mean_response` if it is not empty.
   std::vector<double> effect_centre;  // M, or empty for zeros: effects are measured from there.
+  std::optional<Response> response;
 };
 
 /// Directions that the data leave open. A row with a part along one has an infinite band.

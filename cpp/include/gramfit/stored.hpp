@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gramfit/fits.hpp>
+#include <gramfit/glm.hpp>
 #include <gramfit/instruments.hpp>
 #include <gramfit/many.hpp>
 #include <gramfit/value.hpp>
@@ -11,7 +12,7 @@ namespace gramfit::detail {
 
 /// Each kind comes before those that it derives from.
 using AnyFit = std::variant<IvFit, LeastSquaresFit, RidgeCVFit, RidgeFit, LassoCVFit, LassoFit,
-                            Posterior, AdditiveFit, RollingFits, GroupedFits>;
+                            Posterior, GlmFit, AdditiveFit, RollingFits, GroupedFits>;
 
 /// Reads the options `threads` and `cancel`, for a path that was deferred.
 GRAMFIT_API Value store_fit(AnyFit fit, const Options& options);

@@ -120,6 +120,13 @@ Source::Source(const MatDd& values, const char* role)
       has_low_parts_(true),
       paired_(true) {}
 
+Source::Source(std::shared_ptr<const ComputedColumns> computed, Index first, Index count,
+               const char* role)
+    : matrix_{nullptr, computed->rows, count},
+      computed_(std::move(computed)),
+      first_computed_(first),
+      role_(role) {}
+
 Source::Source(const Data& data, const char* role)
     : Source(data.columns.empty() && !data.sparse ? data.matrix : View{}, role) {
   names_ = &data.names;
@@ -178,7 +185,7 @@ Source Source::select(const Indices& chosen) const {
     part.has_low_parts_ = std::ranges::any_of(part.selected_, [&](Index j) {
       return std::ranges::any_of(table_->columns[j], exceeds_double, &View::type);
     });
-  } else if (!chosen.empty()) {
+  } else if (!chosen.empty() && !computed_) {
     // Evenly spaced columns are a matrix again, which the kernels read fastest.
     const Index step = chosen.size() > 1 ? chosen[1] - chosen[0] : 1;
     const auto uneven = [&](Index a, Index b) { return b - a != step; };
@@ -189,6 +196,12 @@ Source Source::select(const Indices& chosen) const {
     }
   }
   return part;
+}
+
+Source Source::as_codes() const {
+  Source result = *this;
+  result.codes_are_numbers_ = true;
+  return result;
 }
 
 Source Source::masked(std::shared_ptr<const RowMask> mask) const {
@@ -254,7 +267,7 @@ bool Source::is_same_column(const Source& other) const {
 }
 
 void Source::require_numbers() const {
-  for (Index j = 0; j < cols() && dictionaries_ != nullptr; ++j) {
+  for (Index j = 0; j < cols() && dictionaries_ != nullptr && !codes_are_numbers_; ++j) {
     if (dictionary(j) == nullptr) continue;
     refuse("column ", column_name(j), " of ", role_,
            " is a category, which is read as numbers; place a categorical basis on it");
@@ -316,10 +329,33 @@ void Source::load_sparse(Rows rows, Index first, const double* shift, const Colu
   }
 }
 
-void Source::load(Rows rows, Index first, const double* shift, const Columns& out) const {
+void Source::load_computed(Rows rows, Index first, const double* shift, const Columns& out,
+                           ComputedBlock* kept) const {
+  ComputedBlock own;
+  ComputedBlock& block = kept != nullptr && rows.count <= blocking::kRows ? *kept : own;
+  if (block.of != computed_.get()) block = {computed_.get(), false, {}, {}, {}};
+  clear_low_parts(out);
+  for (Index done = 0; done < rows.count; done += blocking::kRows) {
+    const Rows part = rows.slice(done, blocking::kRows);
+    if (!std::exchange(block.ready, &block == kept)) {
+      block.values = lay_out(block.storage, padded_columns(part.count), computed_->cols, false);
+      computed_->fill(part, block.scratch, block.values);
+    }
+    for (Index j = 0; j < out.cols; ++j) {
+      const double* from = columns(block.values, first_computed_ + original(first + j)).hi;
+      Eigen::Map<VecD>(out.hi + j * out.stride + done, part.count) =
+          Eigen::Map<const VecD>(from, part.count).array() - (shift != nullptr ? shift[j] : 0.0);
+    }
+  }
+}
+
+void Source::load(Rows rows, Index first, const double* shift, const Columns& out,
+                  ComputedBlock* kept) const {
   if (out.cols == 0) return;
+  rows = rows.unlisted();
   if (sparse_) load_sparse(rows, first, shift, out);
-  if (table_ == nullptr && !scattered_ && !sparse_)
+  if (computed_) load_computed(rows, first, shift, out, kept);
+  if (table_ == nullptr && !scattered_ && !sparse_ && !computed_)
     read(column(first), paired_, rows, 0, shift, out);
   for (Index j = 0; j < out.cols && scattered_; ++j) {
     read(column(first + j), paired_, rows, 0, shift != nullptr ? shift + j : nullptr,
@@ -350,14 +386,17 @@ void Source::load(Rows rows, Index first, const double* shift, const Columns& ou
 }
 
 std::optional<Strided> Source::native(Rows rows) const {
-  if (table_ != nullptr || sparse_ || mask_ || dictionaries_ != nullptr || scattered_ || paired_ ||
-      rows.index != nullptr || matrix_.validity != nullptr || !is_native_float(matrix_))
+  rows = rows.unlisted();
+  if (table_ != nullptr || sparse_ || computed_ || mask_ || dictionaries_ != nullptr ||
+      scattered_ || paired_ || rows.index != nullptr || matrix_.validity != nullptr ||
+      !is_native_float(matrix_))
     return std::nullopt;
   return cut(matrix_, rows.first, rows.count, cols());
 }
 
 void Source::list_lines(Rows rows, std::vector<const char*>& lines) const {
-  if (rows.index != nullptr || rows.count == 0 || scattered_ || sparse_) return;
+  rows = rows.unlisted();
+  if (rows.index != nullptr || rows.count == 0 || scattered_ || sparse_ || computed_) return;
   if (table_ == nullptr) return list_view(matrix_, rows.first, rows.count, lines);
   for (Index j = 0; j < cols(); ++j) {
     for_each_chunk(rows, j, [&](const View& chunk, Index start, Rows part, Index) {
@@ -377,7 +416,7 @@ void Source::fetch(Rows rows) const {
       __builtin_prefetch(row + (cols - 1) * view.col_stride, 0, 2);
     }
   };
-  if (rows.index == nullptr || sparse_ || cols() == 0) return;
+  if (rows.index == nullptr || sparse_ || computed_ || cols() == 0) return;
   if (table_ == nullptr && !scattered_) return fetch_view(matrix_, cols());
   for (Index j = 0; j < cols(); ++j) {
     if (table_ == nullptr || table_->columns[original(j)].size() == 1)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <gramfit/data.hpp>
 #include <memory>
 #include <optional>
@@ -21,6 +22,15 @@ struct Rows {
   [[nodiscard]] Rows slice(Index offset, Index most) const {
     return {first + offset, std::clamp<Index>(count - offset, 0, most), index};
   }
+  /// The same rows, which need no index if they are neighbours.
+  [[nodiscard]] Rows unlisted() const {
+    if (index == nullptr || count == 0 || (*this)[count - 1] != (*this)[0] + count - 1)
+      return *this;
+    for (Index i = 1; i < count; ++i) {
+      if ((*this)[i] != (*this)[0] + i) return *this;
+    }
+    return {(*this)[0], count};
+  }
 };
 
 inline Index element_size(const Strided& values) { return values.single ? 4 : 8; }
@@ -29,6 +39,23 @@ class SparseSource;
 
 class RowMask;
 
+/// Columns that are a function of other data, such as the weights and targets of a Newton step.
+struct ComputedColumns {
+  Index rows;
+  Index cols;
+  /// Writes all columns of at most one block. `scratch` starts as null, and belongs to one thread.
+  std::function<void(Rows, std::shared_ptr<void>& scratch, const Columns& out)> fill;
+};
+
+/// One thread's block of such columns, which the sources that share them then compute only once.
+struct ComputedBlock {
+  const ComputedColumns* of = nullptr;
+  bool ready = false;  // Whoever moves on to other rows clears this.
+  std::shared_ptr<void> scratch;
+  Buffer<double> storage;
+  Columns values{};
+};
+
 class Source {
  public:
   /// Checks the shapes. `data` must outlive this object; `role` names it in errors.
@@ -36,6 +63,9 @@ class Source {
   Source(std::shared_ptr<const Data> owned, const char* role);
   Source(const View& matrix, const char* role);
   Source(const MatDd& values, const char* role);
+  /// `count` of the computed columns, from `first` on.
+  Source(std::shared_ptr<const ComputedColumns> computed, Index first, Index count,
+         const char* role);
 
   [[nodiscard]] Index rows() const { return matrix_.rows; }
   [[nodiscard]] Index cols() const { return matrix_.cols; }
@@ -65,12 +95,16 @@ class Source {
   /// Some of the columns, in this order, of a source that is not itself a selection.
   [[nodiscard]] Source select(const Indices& chosen) const;
 
+  /// The same with its codes counting as numbers.
+  [[nodiscard]] Source as_codes() const;
+
   /// This column with zeros in the rows that have a gap.
   [[nodiscard]] Source masked(std::shared_ptr<const RowMask> mask) const;
 
   /// Writes the columns from `first` on, less `shift` if that is given, and zeros below them. An
   /// empty cell, or a code that stands for nothing, becomes NaN.
-  void load(Rows rows, Index first, const double* shift, const Columns& out) const;
+  void load(Rows rows, Index first, const double* shift, const Columns& out,
+            ComputedBlock* kept = nullptr) const;
   /// The rows as they lie, if they are one matrix of native floating-point values.
   [[nodiscard]] std::optional<Strided> native(Rows rows) const;
   /// Appends an address in each cache line of the rows, where they are dense enough to fetch ahead.
@@ -90,6 +124,8 @@ class Source {
 
   [[nodiscard]] Index original(Index col) const { return selected_.empty() ? col : selected_[col]; }
   void load_sparse(Rows rows, Index first, const double* shift, const Columns& out) const;
+  void load_computed(Rows rows, Index first, const double* shift, const Columns& out,
+                     ComputedBlock* kept) const;
   [[nodiscard]] View column(Index col) const;
   [[nodiscard]] bool is_empty_cell(Index row, Index col) const;
 
@@ -105,9 +141,12 @@ class Source {
   // For a selection from that: each column of the data with its place here, in order.
   std::shared_ptr<const std::vector<std::pair<Index, Index>>> places_;
   std::shared_ptr<const RowMask> mask_;
+  std::shared_ptr<const ComputedColumns> computed_;
+  Index first_computed_ = 0;
   const char* role_;
   bool has_low_parts_ = false;
   bool paired_ = false;
+  bool codes_are_numbers_ = false;
 };
 
 inline Index rows_in(const Data& x) { return x.sparse ? x.sparse->rows : Source(x, "X").rows(); }

@@ -30,6 +30,7 @@ struct alignas(kCacheLine) Block {
   Buffer<double> storage;
   Buffer<double> input_storage;
   Buffer<double> term_storage;
+  ComputedBlock computed;
   Columns loaded{};  // All that the evaluated terms read.
   std::vector<Columns> inputs;
   std::vector<BandStorage> band_storage;

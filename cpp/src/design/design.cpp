@@ -148,6 +148,14 @@ Design Design::with_targets(const Indices& targets) const {
   return part;
 }
 
+Design Design::with_computed(Index targets, decltype(ComputedColumns::fill) fill) const {
+  const auto computed = std::make_shared<const ComputedColumns>(
+      ComputedColumns{x_.rows(), 1 + targets, std::move(fill)});
+  std::optional<Source> y;
+  if (targets > 0) y.emplace(computed, 1, targets, "y");
+  return with_observed(std::move(y), Source(computed, 0, 1, "weights"));
+}
+
 Design Design::densified(Index feature) const {
   Indices filled = filled_;
   filled.push_back(feature);
@@ -182,6 +190,7 @@ void Design::prepare(Rows rows, bool extended, Block& block) const {
     block.ones = -1;
   }
   block.dense = dense_;
+  block.computed.ready = false;
   block.z =
       lay_out(block.storage, {nullptr, nullptr, stride, height, 0}, dense_ + k() + 1, extended);
   block.bands.resize(bands_.size());
@@ -286,7 +295,7 @@ void Design::pack(Rows rows, const Standardisation& standard, bool extended, Blo
   prepare(rows, extended, block);
   const Columns root = block.root_weights();
   if (weights_) {
-    weights_->load(rows, 0, nullptr, root);
+    weights_->load(rows, 0, nullptr, root, &block.computed);
     block.tally = kernels().pack.take_roots(root);
   } else {
     fill_ones(block, rows.count);
@@ -296,7 +305,7 @@ void Design::pack(Rows rows, const Standardisation& standard, bool extended, Blo
   const auto copy = [&](const Source& source, Index first, DenseRun run) {
     if (run.features.count == 0) return;
     source.load(rows, first, extended ? nullptr : from(standard.shift, run.features.first),
-                columns(block.z, run.column, run.features.count));
+                columns(block.z, run.column, run.features.count), &block.computed);
     standardise(rows, standard, run, !extended, block);
   };
   if (sparse_) {
@@ -358,10 +367,11 @@ VecD Design::pack_unweighted(Rows rows, bool extended, Block& block) const {
   for (const Copy& each : copies_)
     each.source.load(rows, 0, nullptr, columns(block.z, each.run.column, each.run.features.count));
   evaluate_terms(rows, block);
-  if (y_) y_->load(rows, 0, nullptr, columns(block.z, dense_, k()));
+  if (y_) y_->load(rows, 0, nullptr, columns(block.z, dense_, k()), &block.computed);
   if (transform_ != nullptr) transform_->apply(rows, transform_columns_, nullptr, block.z);
   VecD weights = VecD::Ones(rows.count);
-  if (weights_) weights_->load(rows, 0, nullptr, {weights.data(), nullptr, 0, rows.count, 1});
+  if (weights_)
+    weights_->load(rows, 0, nullptr, {weights.data(), nullptr, 0, rows.count, 1}, &block.computed);
   return weights;
 }
 

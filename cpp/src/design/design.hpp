@@ -53,6 +53,11 @@ class Design {
   [[nodiscard]] Design with_weights(Source weights) const {
     return on_same_rows({x_, features_, y_, std::move(weights), transform_ == nullptr});
   }
+  [[nodiscard]] Design with_observed(std::optional<Source> y, std::optional<Source> weights) const {
+    return on_same_rows({x_, features_, std::move(y), std::move(weights), transform_ == nullptr});
+  }
+  /// The same for weights, and after them targets, that are computed as the rows are read.
+  [[nodiscard]] Design with_computed(Index targets, decltype(ComputedColumns::fill) fill) const;
   [[nodiscard]] Design densified() const {
     return on_same_rows({x_, features_, y_, weights_, false});
   }

@@ -14,6 +14,7 @@ ModelFrame::ModelFrame(const Data& x, const Data* y, const Basis& basis, const O
                        Runtime& runtime, const Watch& watch, const Names* names)
     : x_(x, "X"), names_(names != nullptr ? *names : x.names), basis_(basis) {
   if (y != nullptr) y_.emplace(*y, "y");
+  if (y_ && watch.coded_targets) y_ = y_->as_codes();
   if (options.weights) weights_ = given_weights_.emplace(*options.weights, "weights");
   if (x_.rows() == 0 || x_.cols() == 0) return;
   require_same_rows(x_, y_, weights_);

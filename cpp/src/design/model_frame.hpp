@@ -11,6 +11,7 @@ namespace gramfit::detail {
 struct Watch {
   std::optional<Indices> targets;  // Unset means all.
   std::vector<Source> keys;
+  bool coded_targets = false;  // They may be the codes of a category.
 };
 
 class ModelFrame {

@@ -68,6 +68,8 @@ void GramColumns::adopt(const Sums<T>& sums) {
 // With absorbed effects they are those of the features as they were given, as beside dummies.
 void GramColumns::set_penalty_scale(const VecD& norms, const VecDd& mean) {
   const VecD& given = problem.absorbed.spread.size() > 0 ? problem.absorbed.spread : norms;
+  penalty_scale = problem.penalty.deviations;
+  if (penalty_scale.size() > 0) return;
   penalty_scale.setOnes(m());
   for (Index j = 0; j < m() && problem.penalty.standardizes; ++j)
     penalty_scale[j] =

@@ -20,6 +20,13 @@ Sample::Sample(const Design& rows, const Factors* factors, bool has_intercept, P
       rows_(&rows),
       factors_(factors) {}
 
+Sample::Sample(Sample& given, const Design& rows, const Factors* factors, Precision asked)
+    : Sample(rows, factors, given.intercept, asked, given.runtime) {
+  centring_ = given.centring_;
+  origin_chosen_ = true;
+  moved_ = given.about_origin();
+}
+
 Sample::Sample(const SumsAbout& sums, bool has_intercept, Runtime& threads, Absorption taken)
     : intercept(has_intercept),
       precision(sums.sums.error < kUnitRoundoff ? Precision::extended : Precision::standard),
@@ -70,13 +77,15 @@ Problem Sample::pose(const Features& chosen, Penalty penalty) {
           std::move(penalty)};
 }
 
+VecD Sample::means_of(const BoundTerm& term) const {
+  if (centring_ == nullptr) return {};
+  const Design own =
+      centring_->with_features(features().only({{term}, {}, {}, {}})).without_targets();
+  return accumulate<double>(own, own.all(), runtime).mean.cast<double>();
+}
+
 Hierarchy Sample::hierarchy(const Features& chosen) const {
-  const auto means = [this](const BoundTerm& spline) -> VecD {
-    if (rows_ == nullptr) return {};
-    const Design own =
-        rows_->with_features(features().only({{spline}, {}, {}, {}})).without_targets();
-    return accumulate<double>(own, own.all(), runtime).mean.cast<double>();
-  };
+  const auto means = [this](const BoundTerm& spline) { return means_of(spline); };
   return Hierarchy(chosen, means,
                    sums_ != nullptr ? VecD(sums_->sums.mean.cast<double>()) : VecD());
 }

@@ -15,6 +15,9 @@ class Sample {
   /// The arguments must outlive this object. `factors` is null unless effects are absorbed.
   Sample(const Design& rows, const Factors* factors, bool has_intercept, Precision asked,
          Runtime& threads);
+  /// The rows of `given` with other weights and targets. They keep its origin, and the centres of
+  /// its splines, so that the model stays the same.
+  Sample(Sample& given, const Design& rows, const Factors* factors, Precision asked);
   /// `taken` is what absorbed effects took off those sums.
   Sample(const SumsAbout& sums, bool has_intercept, Runtime& threads, Absorption taken = {});
 
@@ -39,6 +42,8 @@ class Sample {
   /// The problem on them, in their own coordinates.
   Problem pose(const Features& chosen, Penalty penalty);
 
+  /// The means of one term's raw columns. Empty if the rows are gone.
+  [[nodiscard]] VecD means_of(const BoundTerm& term) const;
   /// That of `chosen`, whose splines are centred over this sample. Both must outlive the result.
   [[nodiscard]] Hierarchy hierarchy(const Features& chosen) const;
 
@@ -56,6 +61,7 @@ class Sample {
   };
 
   const Design* rows_ = nullptr;
+  const Design* centring_ = rows_;
   const Factors* factors_ = nullptr;
   const SumsAbout* sums_ = nullptr;
   Absorption taken_;

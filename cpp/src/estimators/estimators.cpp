@@ -178,7 +178,8 @@ AdditiveFit fit_additive(const Given& given, const Lams& lams, const Options& op
 
 Fit outline_of(const Given& given, const Options& options, const Data* folds) {
   Fit fit;
-  fit.predictor.layout = Model(kNoChoice, given, options, folds).sample().features().layout();
+  // Of all estimators, glm refuses the least.
+  fit.predictor.layout = Model(kGlm, given, options, folds).sample().features().layout();
   return fit;
 }
 

@@ -1,6 +1,7 @@
 #include "estimators/model.hpp"
 
 #include "data/keys.hpp"
+#include "design/observations.hpp"
 #include "estimators/smooth_sizes.hpp"
 #include "gram/tolerances.hpp"
 
@@ -38,17 +39,18 @@ Model::Model(Choices choices, const Given& given, const Options& options, const 
   if (moments_ != nullptr) {
     read_sums(*moments_);
   } else {
-    read_rows(*given.x, *given.y, folds);
+    read_rows(*given.x, *given.y, folds, (choices & kGlm) != 0);
   }
   if (const Features& features = sample().features(); features.penalties() > 0)
-    require_allowed(choices | kOwnPenalty, features.penalised_term());
+    require_allowed(choices | choices_of(options) | kOwnPenalty, features.penalised_term());
 }
 
-void Model::read_rows(const Data& x, const Data& y, const Data* folds) {
+void Model::read_rows(const Data& x, const Data& y, const Data* folds, bool coded_targets) {
   const Inference& inference = options_.inference;
   absorbed_ = FactorKeys(inference.absorb, inference.slopes, rows_in(x), runtime_);
   keys_.clusters = key_columns(inference.clusters, "the clusters", rows_in(x), runtime_);
-  Watch watch{std::nullopt, absorbed_.all()};
+  Watch watch{std::nullopt, absorbed_.all(), coded_targets};
+  if (options_.offset) watch.keys.push_back(offset_column(*options_.offset, rows_in(x)));
   watch.keys.insert(watch.keys.end(), keys_.clusters.begin(), keys_.clusters.end());
   if (inference.time)
     watch.keys.push_back(
@@ -68,6 +70,7 @@ void Model::read_rows(const Data& x, const Data& y, const Data* folds) {
 }
 
 void Model::draw_sample(Precision precision) {
+  working_ = nullptr;
   sample_.reset();
   const Design& rows = rows_.emplace(frame_.value().design(runtime_, &sizes_));
   if (!absorbed_.empty() && !factors_) factors_.emplace(absorbed_, rows.weights(), runtime_);
@@ -140,7 +143,8 @@ void Model::set_errors(LeastSquaresFit& fit, const VecD& spreads, FitAgain refit
 void Model::complete(Fit& fit, const Embedding* embedding) {
   completed_ = true;
   precise_ = add_effects(fit, embedding) && precise_;
-  if (factors_) fit.n_rows -= static_cast<double>(factors_->singletons);
+  if (const Factors* factors = sample().factors())
+    fit.n_rows -= static_cast<double>(factors->singletons);
   fit.n_dropped = frame_ ? frame_->dropped(runtime_) : moments_->dropped.value_or(0);
   fit.predictor.drops_missing =
       frame_ ? options_.missing == Missing::drop : moments_->dropped.has_value();

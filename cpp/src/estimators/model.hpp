@@ -51,14 +51,17 @@ class Model {
   /// that itself.
   void complete(Fit& fit, const Embedding* embedding = nullptr);
 
-  Sample& sample() { return sample_.value(); }
+  Sample& sample() { return working_ != nullptr ? *working_ : sample_.value(); }
+  /// From now on the fit is that of this sample, which has the same rows with other weights and
+  /// targets. It must last until the next such call.
+  void work_on(Sample* working) { working_ = working; }
   /// The options' `penalty` and `bounds`, on standardised features if they ask for that.
   Penalty penalty(bool standardize_by_default = false);
   /// Gives more knots to the smooths that the fit finds short of them. If so, there is a new
   /// sample().
   bool enlarges_smooths(const Lams& lams, const AdditiveFit& fit);
   [[nodiscard]] const Options& options() const { return options_; }
-  [[nodiscard]] bool robust() const { return options_.inference.errors != Errors::classical; }
+  [[nodiscard]] bool robust() const { return is_robust(options_.inference.errors); }
   void set_robust_errors(const Fitted& fitted, GaussianFit& fit) {
     precise_ = set_robust_covariance(sample(), options_.inference, keys_, fitted, fit) && precise_;
   }
@@ -68,7 +71,7 @@ class Model {
                   const Embedding* embedding = nullptr);
 
  private:
-  void read_rows(const Data& x, const Data& y, const Data* folds);
+  void read_rows(const Data& x, const Data& y, const Data* folds, bool coded_targets);
   void draw_sample(Precision precision);
   void read_sums(const Moments::Impl& moments);
   bool add_effects(Fit& fit, const Embedding* embedding);
@@ -86,6 +89,7 @@ class Model {
   std::optional<Factors> factors_;
   std::optional<SumsAbout> shown_;
   std::optional<Sample> sample_;
+  Sample* working_ = nullptr;
 };
 
 inline bool wants_intercept(const Options& options, const Features& features) {

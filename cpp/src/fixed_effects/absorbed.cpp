@@ -46,8 +46,9 @@ Absorbed::Absorbed(const Design& design, const Factors& factors, Runtime& runtim
   const VecD& largest =
       *std::ranges::max_element(std::span(level_weights_).first(factors.codes.size()), {},
                                 [](const VecD& each) { return each.size(); });
+  total_weight_ = largest.sum();
   summary_.df = factors.df;
-  summary_.log_det = largest.array().log().sum() - std::log(largest.sum());
+  summary_.log_det = largest.array().log().sum() - std::log(total_weight_);
 
   equations_.emplace(factors, design.weights(), level_weights_, runtime);
   const VecD explained =
@@ -295,6 +296,15 @@ void Absorbed::sum_level_grams() {
 // A level's regressors v are orthogonal to within a rounding. So with a = v over their squares,
 // 2·aᵀv − aᵀGa misses vᵀG⁻¹v only by the square of that.
 Dd Absorbed::leverage_per_weight(Index row) const {
+  if (!factors_.has_leverages()) {
+    double sum = (1 - static_cast<double>(factors_.codes.size())) / total_weight_;
+    for (std::size_t f = 0; f < tables(); ++f) {
+      const VecD& squares = slope(f) != nullptr ? slope(f)->squares : level_weights_[f];
+      if (const double own = squares[std::max(0, codes(f).of_row[row])]; own > 0)
+        sum += std::pow(input(f, row).hi, 2) / own;
+    }
+    return sum;
+  }
   const Index level = std::max(0, factors_.codes[0].of_row[row]);
   const Index size = std::ssize(factors_.slopes) + 1;
   if (size == 1 && refined()) return Dd(1.0) / exact_weights_[level];

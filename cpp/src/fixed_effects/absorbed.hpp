@@ -38,7 +38,8 @@ class Absorbed : public RowTransform {
 
   [[nodiscard]] const Design& rest() const { return rest_; }
   [[nodiscard]] const Absorption& summary() const { return summary_; }
-  /// What the effects add to a row's leverage, over its weight. See Factors::has_leverages().
+  /// What the effects add to a row's leverage, over its weight. Unless the factors have
+  /// leverages, this is the sum of what each would add alone.
   [[nodiscard]] Dd leverage_per_weight(Index row) const;
   /// Gives the fit the effects on some of the targets, or for −1 on none, less those on the
   /// design's features times these coefficients.
@@ -76,6 +77,7 @@ class Absorbed : public RowTransform {
   Runtime& runtime_;
   Design rest_;
   VecD shift_;
+  double total_weight_ = 0;
   std::vector<VecD> level_weights_;  // For each table, the weighted sums of its input.
   VecDd exact_weights_;              // The first factor's, once the effects are refined.
   MatDd level_grams_;                // The same for its regressors, with a column for each level.

@@ -91,6 +91,34 @@ Codes kept_rows(Codes codes, Keeps keeps) {
   return codes;
 }
 
+std::vector<Codes> coded(const std::vector<Source>& keys, const std::optional<Source>& weights,
+                         Runtime& runtime) {
+  std::vector<Codes> all;
+  all.reserve(keys.size());
+  for (const Source& key : keys) all.emplace_back(key, weights, runtime);
+  return all;
+}
+
+std::vector<Codes> where_present(const std::vector<const Codes*>& given,
+                                 const std::optional<Source>& weights) {
+  VecD own = VecD::Ones(std::ssize(given[0]->of_row));
+  if (weights) weights->load({0, own.size()}, 0, nullptr, {own.data(), nullptr, 0, own.size(), 1});
+  std::vector<Codes> all;
+  all.reserve(given.size());
+  for (const Codes* codes : given)
+    all.push_back(kept_rows(*codes, [&](Index row) { return own[row] != 0; }));
+  return all;
+}
+
+// Moves each row of a table to the code that its level has among `all`.
+void spread_levels(const Codes& all, const Indices& first_rows, double fill, Matrix& table) {
+  if (table.size() == 0) return;
+  Matrix wider(all.count(), table.cols(), fill);
+  for (Index level = 0; level < table.rows(); ++level)
+    map(wider).row(all.of_row[first_rows[level]]) = map(table).row(level);
+  table = std::move(wider);
+}
+
 }  // namespace
 
 FactorKeys::FactorKeys(const std::vector<Data>& factors, const std::vector<Slopes>& slopes,
@@ -115,11 +143,15 @@ std::vector<Source> FactorKeys::all() const {
 }
 
 Factors::Factors(const FactorKeys& keys, const std::optional<Source>& weights, Runtime& runtime)
+    : Factors(keys, coded(keys.intercepts, weights, runtime), weights, runtime) {}
+
+Factors::Factors(const Factors& all, const std::optional<Source>& weights, Runtime& runtime)
+    : Factors(all.keys_, where_present(all.given_, weights), weights, runtime) {}
+
+Factors::Factors(const FactorKeys& keys, std::vector<Codes> all,
+                 const std::optional<Source>& weights, Runtime& runtime)
     : keys_(keys), components_(keys.intercepts.size()) {
   const Index count = std::ssize(keys.intercepts);
-  std::vector<Codes> all;
-  all.reserve(count);
-  for (const Source& key : keys.intercepts) all.emplace_back(key, weights, runtime);
   Eigen::Matrix<Index, Eigen::Dynamic, Eigen::Dynamic> linked(count, count);
   std::vector<bool> redundant(count);
   for (Index f = 0; f < count; ++f) {
@@ -317,6 +349,29 @@ void Factors::complete(std::vector<AbsorbedFactor> solved, Fit& fit) const {
     all.clear();
   }
   fit.absorbed = std::move(all);
+}
+
+void Factors::add_lacking_levels(Fit& fit, bool zeros) const {
+  const auto widen = [&](const Codes& all, const Source& key, auto& part, Matrix& other) {
+    if (all.count() == std::ssize(part.first_rows)) return;
+    spread_levels(all, part.first_rows, zeros ? 0.0 : kNaN, part.effects);
+    spread_levels(all, part.first_rows, 0.0, part.effects_low);
+    spread_levels(all, part.first_rows, 0.0, other);
+    part.first_rows = all.first_rows;
+    part.levels = levels_at(key, all.first_rows);
+  };
+  for (std::size_t f = 0; f < fit.absorbed.size(); ++f) {
+    AbsorbedFactor& part = fit.absorbed[f];
+    if (zeros) part.components = {};
+    widen(*given_[f], keys_.intercepts[f], part, part.components);
+  }
+  for (std::size_t s = 0; s < slope_sets_.size(); ++s) {
+    AbsorbedSlopes& part = fit.absorbed_slopes[s];
+    const Codes& all = *slope_sets_[s].columns[0].codes;
+    spread_levels(all, part.first_rows, kNaN, part.slopes);
+    widen(all, keys_.of_slopes[s], part, part.recurrence);
+    if (zeros) Recurrence::ignore_open_slopes(part.recurrence, keys_.inputs[s].cols());
+  }
 }
 
 }  // namespace gramfit::detail

@@ -28,10 +28,14 @@ class Factors {
  public:
   /// The keys must outlive this object.
   Factors(const FactorKeys& keys, const std::optional<Source>& weights, Runtime& runtime);
+  /// The same factors under other weights, which give no row that `all` lacks.
+  Factors(const Factors& all, const std::optional<Source>& weights, Runtime& runtime);
   Factors(const Factors&) = delete;
   Factors& operator=(const Factors&) = delete;
 
   [[nodiscard]] const FactorKeys& keys() const { return keys_; }
+  /// Those of each key, in the caller's order.
+  [[nodiscard]] const std::vector<const Codes*>& given() const { return given_; }
   /// Whether all the effects are orthogonal, so that each adds its own part to a row's leverage.
   [[nodiscard]] bool has_leverages() const;
   [[nodiscard]] bool all_nested_in(const Codes& clusters) const;
@@ -49,6 +53,9 @@ class Factors {
   /// Gives the fit each of the caller's factors and slopes, from the effects of `codes` and then of
   /// `slopes`.
   void complete(std::vector<AbsorbedFactor> solved, Fit& fit) const;
+  /// For a fit to some of these rows: gives it the levels that it lacks, with effects of NaN. If
+  /// they are to be `zeros`, so is all else that its rows leave open.
+  void add_lacking_levels(Fit& fit, bool zeros) const;
 
   /// A factor whose levels are unions of another's adds nothing, and is not among these.
   std::vector<Codes> codes;
@@ -60,6 +67,8 @@ class Factors {
   double singleton_log_weight = 0;
 
  private:
+  Factors(const FactorKeys& keys, std::vector<Codes> all, const std::optional<Source>& weights,
+          Runtime& runtime);
   void count_intercepts(const Eigen::Matrix<Index, Eigen::Dynamic, Eigen::Dynamic>& linked);
   void add_slopes(const std::optional<Source>& weights, Runtime& runtime);
   void find_singletons(const std::optional<Source>& weights);

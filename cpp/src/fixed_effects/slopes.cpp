@@ -53,6 +53,15 @@ class Potentials {
 
 }  // namespace
 
+void Recurrence::ignore_open_slopes(Matrix& table, Index inputs) {
+  for (Index level = 0; level < table.rows(); ++level) {
+    for (Index j = 0; j < inputs; ++j) {
+      double& limit = table(level, j * (inputs + kEntries) + kLimit);
+      if (limit >= 0) limit = kInfinity;
+    }
+  }
+}
+
 void Recurrence::apply(Index level, Dd* values) const {
   for (Index j = 0; j < inputs_; ++j) {
     const double* own = of(level, j);

@@ -25,6 +25,8 @@ class Recurrence {
   }
   /// In place. An input that the level's rows say nothing of becomes NaN.
   void apply(Index level, Dd* values) const;
+  /// Changes a table so that such an input becomes 0 instead.
+  static void ignore_open_slopes(Matrix& table, Index inputs);
 
  private:
   const Matrix& table_;

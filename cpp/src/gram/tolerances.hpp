@@ -5,6 +5,8 @@ namespace gramfit::detail {
 
 /// The relative error promised for the coefficients.
 constexpr double kCoefTolerance = 1e-11;
+/// The same for a generalized linear model, whose weights are rounded to double.
+constexpr double kGlmTolerance = 1e-9;
 /// A solution near zero is judged against this fraction of the target's norm.
 constexpr double kNearZero = 1e-3;
 /// The relative error aimed at for the residual sum of squares, a tenth of what is promised.

@@ -97,9 +97,10 @@ std::vector<TermTest> LeastSquaresFit::anova(const Options& options) const {
 std::vector<TermTest> AdditiveFit::anova(Index target, const Options& options) const {
   if (target < 0 || target >= coef.cols())
     refuse("target is ", target, "; choose from 0 to ", coef.cols() - 1);
-  if (term_shrinkage.rows() != std::ssize(terms()) ||
-      term_shrinkage.cols() != kShrunkColumns * coef.cols() ||
-      term_edf.rows() != term_shrinkage.rows() || term_edf.cols() != coef.cols())
+  if (Features(predictor.layout).penalties() > 0 &&
+      (term_shrinkage.rows() != std::ssize(terms()) ||
+       term_shrinkage.cols() != kShrunkColumns * coef.cols() ||
+       term_edf.rows() != term_shrinkage.rows() || term_edf.cols() != coef.cols()))
     refuse("the fit was stored without what its tests need; fit it again");
   Runtime runtime = runtime_for(*this, options);
   return TermTests(*this, {target, 1}, runtime).run(this);

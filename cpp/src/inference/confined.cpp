@@ -24,8 +24,9 @@ MatD eigenvectors_below(const MatD& matrix, double limit, Runtime& runtime) {
 // Give each cluster a random number, and let C be the diagonal matrix of the rows' numbers. For
 // orthonormal columns Q, the directions sought span the largest subspace that C maps into itself.
 // With B = QᵀCQ, the vectors that C keeps within the span of Q are the null space of QᵀC²Q − B².
-MatD confined_directions(const WhitenedRows& rows, const Design& design, const Codes* clusters,
-                         const MatD& meat, double error, Runtime& runtime) {
+MatD confined_directions(const GaussianFit& fit, const std::function<WhitenedRows()>& whiten,
+                         const Design& design, const Codes* clusters, const MatD& meat,
+                         double error, Runtime& runtime) {
   const Index width = meat.rows();
   const double size = std::max(1.0, meat.diagonal().maxCoeff());
   if (!meat.allFinite() ||
@@ -35,13 +36,16 @@ MatD confined_directions(const WhitenedRows& rows, const Design& design, const C
   const Index z = candidates.cols();
   if (z == 0) return MatD::Zero(width, 0);
 
+  WhitenedRows rows = whiten();
+  rows.turn(fit, candidates.cast<Dd>(), runtime);
   const RandomStream stream(0);
-  Pass pass(design, design.all(), cells(width, width + 3 * z) / 4, runtime, 2 * cells(z, z));
+  Pass pass(design, design.all(), cells(design.row_width() + 3 * z, z) / 4, runtime,
+            2 * cells(z, z));
   std::vector<WhitenedRows::Scratch> scratch(pass.threads());
   const VecD sums = pass.sum<double>(2 * z * z, [&](const Visit& at, double* out) {
     const Columns q = rows(at.rows, at.block, scratch[at.worker]).whitened;
     MatD both(at.rows.count, 2 * z);
-    both.leftCols(z) = product(MatD(values_of(q).topRows(at.rows.count)), candidates, runtime);
+    both.leftCols(z) = values_of(q).topRows(at.rows.count);
     for (Index i = 0; i < at.rows.count; ++i) {
       const Index cluster = clusters != nullptr ? clusters->of_row[at.rows[i]] : at.rows[i];
       both.row(i).tail(z) = (stream.uniform(cluster) - 0.5) * both.row(i).head(z);

@@ -8,9 +8,10 @@ namespace gramfit::detail {
 
 /// An orthonormal basis, in whitened coordinates, of the directions whose fitted values lie within
 /// one cluster. They are null vectors of the meat, so it takes a pass only if that has some.
-/// `error` is that of the whitening.
-MatD confined_directions(const WhitenedRows& rows, const Design& design, const Codes* clusters,
-                         const MatD& meat, double error, Runtime& runtime);
+/// For that `whiten` gives rows of its own, whose error is `error`.
+MatD confined_directions(const GaussianFit& fit, const std::function<WhitenedRows()>& whiten,
+                         const Design& design, const Codes* clusters, const MatD& meat,
+                         double error, Runtime& runtime);
 
 /// The features that are 0 outside one cluster. Absorbed effects may spread such a feature over all
 /// rows, as those of periods do with the treatment of a single unit, so this reads it as it was

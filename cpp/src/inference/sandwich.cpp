@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "algebra/eigenvalues.hpp"
+#include "algebra/ldlt.hpp"
 #include "algebra/multiply.hpp"
 #include "algebra/pivoted_cholesky.hpp"
 #include "gram/tolerances.hpp"
@@ -22,6 +23,10 @@ constexpr double kNoExtendedVariance = 1e-26;
 constexpr double kMeatRounding = 1e-13;
 // The cosine above which a coefficient has a part along a direction.
 constexpr double kLeastCosine = 1e-6;
+// With so many features for each that a row has, summing before whitening pays.
+constexpr Index kMostlyZeros = 4;
+// From here a factor of the meat saves more than its looser bound on the eigenvalues costs.
+constexpr Index kFewestToFactor = 64;
 constexpr double kSandwichTolerance = 10 * kPredictionTolerance;
 
 // The correction for small samples, as fixest makes it.
@@ -150,7 +155,8 @@ class Sandwich {
 
   [[nodiscard]] Meat left_out_meat(const WhitenedRows& rows, const Design& own) {
     const Factors* factors = sample_.factors();
-    const bool linear = fitted_.embedding == nullptr || fitted_.embedding->instrumented.size() == 0;
+    const bool linear = fitted_.linear && (fitted_.embedding == nullptr ||
+                                           fitted_.embedding->instrumented.size() == 0);
     if (linear && (factors == nullptr || factors->all_nested_in(clusters_[0])))
       return jackknife_meat(rows, own, clusters_[0], runtime_);
     Indices lost;
@@ -167,6 +173,10 @@ class Sandwich {
     if (fit_.errors == Errors::newey_west)
       return serial_meat(rows, own, series_, fit_.lags, runtime_);
     const int power = fit_.errors == Errors::hc2 ? 1 : fit_.errors == Errors::hc3 ? 2 : 0;
+    const bool structured = power == 0 && !rows.extended && rows.k() == 1 &&
+                            fitted_.embedding == nullptr &&
+                            own.m() > kMostlyZeros * own.row_width();
+    if (structured) return structured_meat(rows, own, fit_, runtime_);
     return independent_meat(rows, own, power, runtime_);
   }
 
@@ -188,11 +198,16 @@ class Sandwich {
     return frame;
   }
 
+  [[nodiscard]] WhitenedRows whitened(const Design& own, Span targets) const {
+    return {fit_,    own,      sample_.absorbed(design_.features().layout()),
+            targets, careful_, fitted_.embedding,
+            runtime_};
+  }
+
   void add_targets(Index first, Index count) {
     const Design own =
         count == k_ || fitted_.embedding != nullptr ? design_ : design_.with_targets({first});
-    WhitenedRows rows(fit_, own, sample_.absorbed(design_.features().layout()), {first, count},
-                      careful_, fitted_.embedding, runtime_);
+    WhitenedRows rows = whitened(own, {first, count});
     extended_ = rows.extended;
     for (Index t = first; t < first + count; ++t) {
       const double parameters = fitted_.count - fitted_.df_resid[t] -
@@ -204,6 +219,7 @@ class Sandwich {
     Frame frame = whitened_frame(rows, first);
     Meat meat = meat_of(rows, own);
     fit_.unit_leverages = meat.unit_leverages;
+    meat_noise_ = meat.noise;
     if (first == 0) find_confined(rows, own, meat, frame);
     if (first == 0 && fitted_.shrinkage.empty())
       bread_ = {to_matrix(frame.to_raw.topLeftCorner(m_, classical_.width()).cast<double>()),
@@ -233,8 +249,9 @@ class Sandwich {
       MatD middle = (meat.of_way.empty() ? meat.of_target[0] : meat.of_way[way]) + frame.shrinkage;
       // Beside nested effects the intercept is known to have no variance, so no pass need show it.
       if (nested_) middle(width_ - 1, width_ - 1) += std::max(1.0, middle.diagonal().maxCoeff());
-      const MatD found =
-          confined_directions(rows, own, codes, middle, fit_.report.derived_error, runtime_);
+      const MatD found = confined_directions(
+          fit_, [&] { return whitened(own, {0, rows.k()}); }, own, codes, middle,
+          fit_.report.derived_error, runtime_);
       all.conservativeResize(width_, all.cols() + found.cols());
       all.rightCols(found.cols()) = found;
       if (sample_.factors() == nullptr || !fitted_.shrinkage.empty()) continue;
@@ -286,7 +303,13 @@ class Sandwich {
     MatD root = MatD::Zero(width_, width_);
     double size = 0;
     bool indefinite = false;
-    if (judged_ > 0 && middle.allFinite()) {
+    const double mean = middle.diagonal().sum() / static_cast<double>(judged_);
+    if (const auto factor = judged_ >= kFewestToFactor && mean > 0 && middle.allFinite()
+                                ? Ldlt::factor(middle / mean, runtime_)
+                                : std::nullopt) {
+      size = std::min(middle.norm(), middle.cwiseAbs().colwise().sum().maxCoeff());
+      root.topLeftCorner(judged_, judged_) = factor->lower() * std::sqrt(mean);
+    } else if (judged_ > 0 && middle.allFinite()) {
       const Eigenpairs pairs = eigenpairs(middle, runtime_);
       size = pairs.values.cwiseAbs().maxCoeff();
       indefinite = clusters_.size() > 1 && pairs.values.minCoeff() < kClearlyNegative * size;
@@ -299,7 +322,8 @@ class Sandwich {
     fit_.repaired = fit_.repaired || indefinite;
     raw_.middleCols(t * width_, width_) = product(to_raw, root, runtime_);
     along_.middleCols(t * width_, width_) =
-        product(frame.functions, MatDd(root.cast<Dd>()), runtime_);
+        extended_ ? product(frame.functions, MatDd(root.cast<Dd>()), runtime_)
+                  : product(MatD(frame.functions.cast<double>()), root, runtime_).cast<Dd>().eval();
     if (!(fitted_.df_resid[t] > 0 && fitted_.total_norm[t] > 0)) return;
     const bool perfect = fit_.rss[t] == 0;
     in_doubt_ = in_doubt_ || (perfect && !careful_);
@@ -332,7 +356,7 @@ class Sandwich {
         continue;
       }
       const double ratio = std::sqrt((frame.size > 0 ? frame.size : size) / relative);
-      error_ = std::max(error_, leverage_error + in_rows * ratio + 4 * kUnitRoundoff * in_meat);
+      error_ = std::max(error_, leverage_error + in_rows * ratio + meat_noise_ * in_meat);
     }
   }
 
@@ -358,6 +382,7 @@ class Sandwich {
   RowFunctions confined_;
   Bread bread_;
   bool extended_ = false;
+  double meat_noise_ = 0;
   double error_ = 0;
   bool in_doubt_ = false;  // Whether something is 0, which only double-double can tell.
 };

@@ -13,6 +13,7 @@ struct Fitted {
   std::vector<MatD> shrinkage;  // For each target, rootᵀ·S·root. Empty if there is no penalty.
   FitAgain refit;               // For the jackknife.
   const Embedding* embedding = nullptr;  // Null if the fit has the sample's own columns.
+  bool linear = true;                    // Whether its weights are free of the targets.
 };
 
 /// The columns that the errors read.

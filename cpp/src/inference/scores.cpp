@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "algebra/multiply.hpp"
+#include "gram/accumulate.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -140,6 +141,34 @@ Series::Series(const std::optional<Source>& time, const std::optional<Source>& b
   }
   if (times && lags >= times->count())
     refuse("lags is ", lags, " for ", times->count(), " distinct times; it must be fewer");
+}
+
+Meat structured_meat(const WhitenedRows& rows, const Design& design, const Fit& fit,
+                     Runtime& runtime) {
+  const Design scored =
+      design.with_computed(0, [&](Rows part, std::shared_ptr<void>& kept, const Columns& out) {
+        using Space = std::pair<Block, WhitenedRows::Scratch>;
+        if (!kept) kept = std::make_shared<Space>();
+        auto& [block, scratch] = *static_cast<Space*>(kept.get());
+        const Columns residuals = rows.residuals(part, block, scratch);
+        values_of(out) =
+            values_of(residuals).cwiseProduct(values_of(block.root_weights())).cwiseAbs2();
+      });
+  const Sums<double> sums = accumulate<double>(scored, scored.all(), runtime);
+  const Index m = design.m();
+  const MatD functions = rows.functions.cast<double>();
+  const VecD from_centre = (sums.mean - map(fit.predictor.centre).cast<Dd>()).cast<double>();
+  const VecD at_mean = (VecD(product(functions.topRows(m).transpose(), from_centre, runtime)) +
+                        functions.row(m).transpose()) *
+                       std::sqrt(sums.weight.hi);
+  const MatD slopes = sums.unit.asDiagonal() * functions.topRows(m);
+  Meat meat;
+  MatD& middle = meat.of_target.emplace_back(product(at_mean, at_mean.transpose(), runtime));
+  multiply<double>(middle, Update::add, slopes.transpose(),
+                   product(sums.full_xx(), slopes, runtime), runtime, Part::upper);
+  mirror_upper(middle);
+  meat.noise = std::max(meat.noise, fit.report.derived_error);
+  return meat;
 }
 
 Meat independent_meat(const WhitenedRows& rows, const Design& design, int power, Runtime& runtime) {

@@ -10,8 +10,9 @@ struct Meat {
   std::vector<MatD> of_target;
   std::vector<MatD>
       of_way;  // The first target's plain one for each clustering, unless that is the meat.
-  Index unit_leverages = 0;     // Rows that were left out.
-  double least_complement = 1;  // Of the other rows' leverages, if those were used.
+  Index unit_leverages = 0;          // Rows that were left out.
+  double least_complement = 1;       // Of the other rows' leverages, if those were used.
+  double noise = 4 * kUnitRoundoff;  // Its error, over its largest eigenvalue.
 };
 
 /// The rows that are present as one series, in which each follows so many empty steps.
@@ -27,6 +28,11 @@ struct Series {
 
 /// For independent rows, each over (1 − leverage)^power.
 Meat independent_meat(const WhitenedRows& rows, const Design& design, int power, Runtime& runtime);
+/// The same with no leverages, for one target and features that are mostly zeros. Whitening would
+/// fill those in, so their products are summed first. That squares the condition number, as the fit
+/// itself did.
+Meat structured_meat(const WhitenedRows& rows, const Design& design, const Fit& fit,
+                     Runtime& runtime);
 /// With Bartlett's weights.
 Meat serial_meat(const WhitenedRows& rows, const Design& design, const Series& series, Index lags,
                  Runtime& runtime);

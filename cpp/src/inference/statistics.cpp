@@ -51,8 +51,8 @@ std::vector<double> LeastSquaresFit::vif(const Options& options) const {
   return result;
 }
 
-FTest LeastSquaresFit::test(const View& restrictions, const std::vector<double>& values,
-                            const Options& options) const {
+FTest GaussianFit::test(const View& restrictions, const std::vector<double>& values,
+                        const Options& options) const {
   require_covariance(*this);
   Runtime runtime = runtime_for(*this, options);
   const MatD rows = Source(restrictions, "the restrictions").read_all();

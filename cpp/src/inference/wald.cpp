@@ -35,6 +35,12 @@ PivotedCholesky factor_rows(const MatD& rows, const VecD& norms, double noise, R
 // Far from 0, the raw coefficients of a polynomial are correlated to more digits than their root
 // has. So tests are restated for the coefficients about the origin.
 std::optional<GaussianFit> about_origin(const GaussianFit& fit, const Features& features) {
+  if (features.raw() && map(fit.coef).hasNaN()) {
+    // What separation left open is NaN, but its estimable combinations can still be tested.
+    GaussianFit finite = fit;
+    finite.coef = to_matrix(prediction_functions(fit).topRows(fit.coef.rows()).cast<double>());
+    return finite;
+  }
   if (features.raw() || !fit.predictor.has_intercept) return std::nullopt;
   const auto slopes = [&](const RowFunctions& functions) {
     return to_matrix(

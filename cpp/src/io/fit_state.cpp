@@ -24,10 +24,20 @@ void fields(Archive& a, Layout& layout) {
 
 void fields(Archive& a, RowFunctions& part) { a("high", part.high)("low", part.low); }
 
+void fields(Archive& a, Response& part) {
+  std::string family = name_of(part.family.kind);
+  a("family", family)("power", part.family.power);
+  a("has_offset", part.has_offset)("classes", part.classes);
+  if (!a.reading()) return;
+  if (!family_named(family)) refuse_field("family");
+  part.family.kind = family_named(family).value();
+}
+
 void fields(Archive& a, Predictor& part) {
   a("layout", part.layout)("has_intercept", part.has_intercept)("threads", part.threads);
   a("centre", part.centre)("mean_response", part.mean_response)("predictions", part.predictions);
   a("drops_missing", part.drops_missing)("effect_centre", part.effect_centre);
+  a("response", part.response);
 }
 
 void fields(Archive& a, NullDirections& part) {
@@ -75,7 +85,8 @@ void fields(Archive& a, ReducedForm& part) {
   a("coef", part.coef)("cov", part.cov)("scale", part.scale)("df", part.df);
 }
 
-// First stages are fits within a fit.
+// Escapes and first stages are fits within a fit.
+void fields(Archive& a, Fit& fit);
 void fields(Archive& a, LeastSquaresFit& fit);
 
 void fields(Archive& a, SpectralPath& part) {
@@ -89,13 +100,14 @@ namespace {
 
 // In the order of AnyFit.
 constexpr std::array kKinds{"IVFit",       "LeastSquaresFit", "RidgeCVFit", "RidgeFit",
-                            "LassoCVFit",  "LassoFit",        "Posterior",  "AdditiveFit",
-                            "RollingFits", "GroupedFits"};
+                            "LassoCVFit",  "LassoFit",        "Posterior",  "GLMFit",
+                            "AdditiveFit", "RollingFits",     "GroupedFits"};
 
 void members(Archive& a, Fit& fit) {
   a("coef", fit.coef)("intercept", fit.intercept)("rss", fit.rss)("n_dropped", fit.n_dropped);
   a("predictor", fit.predictor)("covariance", fit.covariance)("report", fit.report);
   a("absorbed", fit.absorbed)("absorbed_slopes", fit.absorbed_slopes)("n_rows", fit.n_rows);
+  a("escapes", fit.escapes);
 }
 
 void members(Archive& a, RidgeFit& fit) {
@@ -160,6 +172,13 @@ void members(Archive& a, AdditiveFit& fit) {
   a("r2", fit.r2)("aic", fit.aic)("term_shrinkage", fit.term_shrinkage);
 }
 
+void members(Archive& a, GlmFit& fit) {
+  members(a, static_cast<AdditiveFit&>(fit));
+  a("lam", fit.lam)("l1_ratio", fit.l1_ratio)("n_iterations", fit.n_iterations);
+  a("deviance", fit.deviance)("null_deviance", fit.null_deviance)("dispersion", fit.dispersion);
+  a("log_likelihood", fit.log_likelihood)("separated", fit.separated)("n_given", fit.n_given);
+}
+
 void members(Archive& a, ManyFits& fits) {
   a("coef", fits.coef)("intercept", fits.intercept)("intercept_low", fits.intercept_low);
   a("count", fits.count)("rss", fits.rss)("r2", fits.r2)("n_dependent", fits.n_dependent);
@@ -190,6 +209,7 @@ AnyFit empty_fit(const std::string& kind) {
 
 }  // namespace
 
+void fields(Archive& a, Fit& fit) { members(a, fit); }
 void fields(Archive& a, LeastSquaresFit& fit) { members(a, fit); }
 
 Value store_fit(AnyFit fit, const Options& options) {

@@ -48,7 +48,7 @@ Sums<Dd> with_sensitivities(const Problem& problem, Sums<Dd> sums) {
 class AdditiveFitter {
  public:
   AdditiveFitter(const AdditivePlan& plan, Problem problem, Sums<Dd> sums, const LevelSums* levels,
-                 Runtime& runtime)
+                 std::optional<double> noise_var, Runtime& runtime)
       : plan_(plan),
         runtime_(runtime),
         parts_(plan.features.parts()),
@@ -61,6 +61,7 @@ class AdditiveFitter {
         mean_(plan.joined(sums_.mean, levels != nullptr && plan.intercept
                                           ? MatDd(levels->totals * (Dd(1.0) / sums_.weight))
                                           : MatDd::Zero(plan.levels.count, 1))) {
+    model_.noise_var = noise_var;
     for (Index j = 0; j < sums_.m(); ++j) norms_[plan.feature(j)] = sums_.norm(j) * sums_.unit[j];
     if (levels != nullptr)
       norms_.segment(plan.levels.first, plan.levels.count) =
@@ -72,7 +73,7 @@ class AdditiveFitter {
     add_constraints(hierarchy);
     const RemlPoint typical = typical_point(model_, fixed(0), runtime_);
     add_confounded(typical);
-    const Index k = sums_.k();
+    const Index k = targets();
     std::vector<RemlChoice> choices(k);
     const double cycles =
         kCyclesOfASearch *
@@ -98,6 +99,7 @@ class AdditiveFitter {
   }
 
  private:
+  [[nodiscard]] Index targets() const { return plan_.lams.cols(); }
   [[nodiscard]] VecD fixed(Index t) const {
     return plan_.lams.col(t).cwiseQuotient(model_.lam_unit);
   }
@@ -112,7 +114,7 @@ class AdditiveFitter {
 
   void make_room() {
     const Index m = plan_.features.count();
-    const Index k = sums_.k();
+    const Index k = targets();
     require_memory(8 * cells(m, model_.size() * k), "the covariances of ", m, " coefficients for ",
                    k, " targets");
     coef_.resize(m, k);
@@ -156,8 +158,9 @@ class AdditiveFitter {
     // With decay, the statistics are those of the sums divided by its ratio.
     const double rows = model_.residual_df;
     const double squares = choice.perfect ? 0.0 : solution.penalised_rss;
-    const double deviation =
-        rows > 0 ? unit * std::sqrt(squares / informative_rows(t, solution)) : kNaN;
+    const double deviation = model_.noise_var ? std::sqrt(*model_.noise_var)
+                             : rows > 0 ? unit * std::sqrt(squares / informative_rows(t, solution))
+                                        : kNaN;
     solution_.residual_norm[t] = choice.perfect ? 0.0 : std::sqrt(solution.rss) * unit;
     fit_.noise_var.push_back(deviation * deviation / sums_.decay_ratio);
     fit_.converged = fit_.converged && choice.converged;
@@ -177,9 +180,12 @@ class AdditiveFitter {
     const double log_det = solution.log_det + axes_.log_det_offset + problem_.absorbed.log_det +
                            (plan_.intercept ? std::log(sums_.weight.hi) : 0.0) -
                            flat * std::log(sums_.decay_ratio);
-    const double cost =
-        rows * (2 * std::log(deviation) + std::log(2 * std::numbers::pi / sums_.decay_ratio) + 1) +
-        log_det - sums_.log_weight / sums_.decay_ratio;
+    const double cost = model_.noise_var
+                            ? (squares - solution.rss) * std::pow(unit / deviation, 2) + log_det -
+                                  flat * std::log(2 * std::numbers::pi * deviation * deviation)
+                            : rows * (2 * std::log(deviation) +
+                                      std::log(2 * std::numbers::pi / sums_.decay_ratio) + 1) +
+                                  log_det - sums_.log_weight / sums_.decay_ratio;
     fit_.log_evidence.push_back((choice.lams.array() == 0).any() ? -kInfinity : -cost / 2);
     add_edf(t, solution);
     fit_.df_bands.push_back(posterior_df(sums_.effective_count() - fit_.edf.back(), rows));
@@ -284,7 +290,7 @@ class AdditiveFitter {
     factor_.null = NullSpace::of(null, scaling, sums_.error);
     factor_.null.directions =
         plan_.joined(axes_.null, MatDd::Zero(plan_.levels.count, null.cols())).cast<double>();
-    factor_.open.assign(sums_.k(), null.cols());
+    factor_.open.assign(targets(), null.cols());
   }
 
   // Unless some features depend on each other, the null vectors are all implied.
@@ -332,7 +338,7 @@ class AdditiveFitter {
     solution_.coordinates = Coordinates(plan_.features, plan_.intercept, {}, runtime_);
     solution_.moments = static_cast<const FirstMoments&>(sums_);
     solution_.moments.mean = mean_;
-    solution_.mean_response = mean_.tail(sums_.k());
+    solution_.mean_response = mean_.segment(plan_.features.count(), targets());
     solution_.set_coef(coef_);
     solution_.report.rank = plan_.features.count() - axes_.null.cols() - std::ssize(axes_.removed);
     solution_.report.precision = sums_.error < kUnitRoundoff ? "extended" : "double";
@@ -365,7 +371,7 @@ class AdditiveFitter {
   VecD norms_;
   VecDd mean_;
   MatDd coef_;
-  Solution solution_{plan_.features, sums_.k(), plan_.intercept};
+  Solution solution_{plan_.features, targets(), plan_.intercept};
   CovarianceFactor factor_;
   Constraints constraints_;
   std::set<Index> unknown_variances_;
@@ -376,12 +382,13 @@ class AdditiveFitter {
 
 // The λs come from the sums alone, so there is nothing to refine: where sums in double fall short,
 // they are taken again in double-double.
-AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage) {
+AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage,
+                      std::optional<double> noise_var) {
   Runtime& runtime = sample.runtime;
   const bool may_eliminate =
       sample.given_rows() != nullptr && sample.factors() == nullptr && shrinkage == nullptr;
   const AdditivePlan plan(sample.about_origin(), sample.hierarchy(sample.about_origin()), lams,
-                          sample.k(), sample.intercept, may_eliminate, runtime);
+                          noise_var ? 1 : sample.k(), sample.intercept, may_eliminate, runtime);
   const bool eliminates = plan.eliminated_term >= 0;
   if (eliminates) {
     require_memory(8 * cells(plan.levels.count, plan.rest.count() + sample.k() + 2),
@@ -405,7 +412,8 @@ AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage) {
           levels = sum_levels(*sample.rows(plan.features), plan.eliminated_term, plan.sparse,
                               plan.intercept ? sums.mean : VecDd::Zero(sums.mean.size()), runtime);
         }
-        fit = AdditiveFitter(plan, problem, std::move(sums), levels ? &*levels : nullptr, runtime)
+        fit = AdditiveFitter(plan, problem, std::move(sums), levels ? &*levels : nullptr, noise_var,
+                             runtime)
                   .run(hierarchy, sample.factors(), shrinkage);
         const Report& report = fit.report;
         return report.accurate() && report.dependent.empty() && fit.converged &&

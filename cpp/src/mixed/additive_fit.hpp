@@ -22,6 +22,14 @@ struct Shrinkage {
 
 /// `shrinkage` gets rootᵀ·S·root for each target, where S is the whole penalty and the root that of
 /// the fit's covariance. It is null unless that is needed, which rules out eliminating a term.
-AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage);
+///
+/// With a known `noise_var`, the sample is the working model of a likelihood, and the evidence
+/// comes without the log-likelihood at the mode. Its one target z may be followed by z − t and t,
+/// where t is half the variance of a row's fitted value times the derivative of its log weight by
+/// that. The misfit of z − t less that of t is then the misfit of z, plus the first-order change of
+/// the determinant as the weights follow the fit. So at a fixed point the λs maximise Laplace's
+/// approximation.
+AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage,
+                      std::optional<double> noise_var = {});
 
 }  // namespace gramfit::detail

@@ -39,7 +39,8 @@ struct MixedModel {
   VecDd counts;              // L: n, in the unit of its λ.
   LevelCross<Dd> cross;      // L × (size + K): B.
 
-  double residual_df;  // The rows, less the coefficients that have flat priors.
+  double residual_df;               // The rows, less the coefficients that have flat priors.
+  std::optional<double> noise_var;  // Unset if it is estimated.
 };
 
 /// The equations at some λ, scaled by powers of two to a diagonal near 1.

@@ -149,9 +149,9 @@ RemlPoint Reml<T>::value_at(const ScaledEquations<T>& equations, const Vec<T>& x
   const double noise = std::max(model_.noise, kFactorNoise<T>);
   const double squares_error = noise * (1 + x.template cast<double>().squaredNorm());
   const double d = std::max(squares, squares_error);
-  const double rows = model_.residual_df;
-  point.perfect = squares <= (kExtended<T> ? kPerfectNoises : 1.0) * squares_error;
-  point.misfit = rows * std::log(d);
+  point.perfect =
+      !model_.noise_var && squares <= (kExtended<T> ? kPerfectNoises : 1.0) * squares_error;
+  point.misfit = model_.noise_var ? misfit_rate(d) * d : model_.residual_df * std::log(d);
   point.value = point.misfit + log_det;
   point.squares = d;
   for (Index i = 0; i < size; ++i)
@@ -161,9 +161,10 @@ RemlPoint Reml<T>::value_at(const ScaledEquations<T>& equations, const Vec<T>& x
   Dd levels;
   for (Index g = 0; g < equations.left.size(); ++g) levels += std::log(high(equations.left[g]));
   point.value -= levels.hi;
-  point.relative_error = noise * trace + squares_error / d;
+  point.relative_error =
+      noise * trace + squares_error / (model_.noise_var ? 1 / misfit_rate(d) + d : d);
   point.error =
-      noise * trace + std::abs(rows) * squares_error / d +
+      noise * trace + std::abs(misfit_rate(d)) * squares_error +
       16 * kUnitRoundoff * (std::abs(point.value) - levels.hi + static_cast<double>(size));
   return point;
 }
@@ -203,19 +204,19 @@ RemlPoint Reml<T>::at(const VecD& lams, bool derivatives) const {
   if (!derivatives) return point;
 
   const double d = point.squares;
-  const double rows = model_.residual_df;
   const Mat<T> inverse = inverse_of(factor.root, runtime_);
   Slopes slopes = axis_slopes(lams, equations, inverse, x, point);
   if (model_.eliminated_penalty >= 0) add_level_slopes(equations, inverse, x, slopes, point);
   const MatD along =
       product(factor.root.transpose(), Mat<T>(slopes.moves.template cast<T>()), runtime_)
           .template cast<double>();
-  const VecD first = slopes.first / d;
-  MatD second = -2 / d * product(along.transpose(), along, runtime_) -
-                product(first, first.transpose(), runtime_);
-  second.diagonal() += slopes.second / d;
-  point.gradient = rows * first - point.edf;
-  point.hessian = rows * second + slopes.curvature - point.information;
+  MatD second = -2 * product(along.transpose(), along, runtime_);
+  if (!model_.noise_var) second -= product(slopes.first, slopes.first.transpose(), runtime_) / d;
+  second.diagonal() += slopes.second;
+  point.misfit_gradient = misfit_rate(d) * slopes.first;
+  point.misfit_hessian = misfit_rate(d) * second;
+  point.gradient = point.misfit_gradient - point.edf;
+  point.hessian = point.misfit_hessian + slopes.curvature - point.information;
   return point;
 }
 

@@ -335,13 +335,30 @@ class RemlSearch {
   bool improved_ = true;
 };
 
+// See fit_mixed() for the two targets, whose misfits are subtracted.
+RemlPoint less_misfit(RemlPoint point, const RemlPoint& other) {
+  if (!(point.value < kInfinity && other.value < kInfinity)) return {};
+  point.value -= other.misfit;
+  point.misfit -= other.misfit;
+  point.error += other.error;
+  if (point.gradient.size() == 0) return point;
+  point.gradient -= other.misfit_gradient;
+  point.hessian -= other.misfit_hessian;
+  return point;
+}
+
 template <class T>
 RemlChoice search_in(const MixedModel& model, Index target, const VecD& fixed,
                      const RemlPoint* typical, bool& trusted, Runtime& runtime) {
-  const Reml<T> reml(model, target, runtime);
+  const bool skewed = model.noise_var && model.squares.size() > 1;
+  const Reml<T> reml(model, skewed ? 1 : target, runtime);
+  std::optional<Reml<T>> correction;
+  if (skewed) correction.emplace(model, 2, runtime);
   const auto criterion = [&](const VecD& lams, bool derivatives) {
-    return reml.at(lams, derivatives);
+    RemlPoint point = reml.at(lams, derivatives);
+    return skewed ? less_misfit(std::move(point), correction->at(lams, derivatives)) : point;
   };
+  if (skewed) typical = nullptr;
   return RemlSearch(model, fixed, kLamFloor<T>, criterion, typical, runtime).run(trusted);
 }
 
@@ -383,7 +400,8 @@ std::vector<Confusion> confusions(const MixedModel& model, const VecD& fixed,
     }
     const MatD& information = typical.information;
     // These two are the sums of a matrix's eigenvalues and of their squares.
-    if (std::pow(typical.edf[j], 2) > (1 - kNoInformation) * model.residual_df * information(j, j))
+    if (!model.noise_var &&
+        std::pow(typical.edf[j], 2) > (1 - kNoInformation) * model.residual_df * information(j, j))
       found.push_back({{j}, {}, true});
     for (Index other = 0; other < j; ++other) {
       if (std::isnan(fixed[other]) && informed(other) &&

@@ -157,9 +157,9 @@ Penalty Penalty::in_coordinates(const SparseDd& to_raw) const {
   return result;
 }
 
-Penalty Penalty::standardized(const VecD& deviations) const {
-  Penalty result = is_diagonal() ? Penalty(diagonal_.cwiseProduct(deviations.cwiseAbs2()))
-                                 : in_coordinates(sparse_diagonal(deviations.cast<Dd>()));
+Penalty Penalty::standardized(const VecD& scales) const {
+  Penalty result = is_diagonal() ? Penalty(diagonal_.cwiseProduct(scales.cwiseAbs2()))
+                                 : in_coordinates(sparse_diagonal(scales.cast<Dd>()));
   result.l1_ratio = l1_ratio;
   result.lower = lower;
   result.upper = upper;

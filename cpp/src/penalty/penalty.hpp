@@ -30,7 +30,7 @@ class Penalty {
   [[nodiscard]] Penalty in_coordinates(const SparseDd& to_raw) const;
 
   /// The same penalty with those deviations put into P. It must have no absolute values.
-  [[nodiscard]] Penalty standardized(const VecD& deviations) const;
+  [[nodiscard]] Penalty standardized(const VecD& scales) const;
 
   [[nodiscard]] bool is_diagonal() const { return matrix_.empty(); }
   [[nodiscard]] const VecD& diagonal() const { return diagonal_; }
@@ -46,10 +46,10 @@ class Penalty {
   bool absent = false;             // P is 0, and of several solutions that of least norm is meant.
   std::optional<double> l1_ratio;  // Unset unless this is the lasso or an elastic net.
   bool is_prior = false;           // The inverse of the penalised Gram matrix is then a result too.
-  bool standardizes =
-      false;   // It is on w times the features' deviations, which are yet to be found.
-  MatD mean;   // M × K, or empty for zeros.
-  VecD lower;  // M each, or empty.
+  bool standardizes = false;       // It is on w times the features' deviations.
+  VecD deviations;                 // M, or empty if those are yet to be found.
+  MatD mean;                       // M × K, or empty for zeros.
+  VecD lower;                      // M each, or empty.
   VecD upper;
 
  private:

@@ -63,6 +63,8 @@ Matrix GaussianFit::predict_std(const Data& x, Band band, const Options& options
         "bands need the uncertainty of the absorbed effects, which is not kept; put the factor in "
         "the basis as a Categorical, or use a term's effect_std");
   }
+  if (predictor.response && band == Band::observation)
+    refuse("an observation of a generalized linear model has no normal band; use mean_interval");
   const Design design = factor.wide() ? design_for(*this, x).densified() : design_for(*this, x);
   const Standardisation standard = about_centre(*this, design);
   const bool extended = covariance->along_root.low.size() > 0;

@@ -92,8 +92,12 @@ Matrix effect_about(const Fit& fit, Index term, const Data& x, const Data* over,
   const Design& design = rows.design;
   // Raw columns cancel in a fit that needed more than they could give in double.
   const bool extended = fit.predictor.predictions.high.size() > 0;
-  const BlockMultiplier multiplier =
-      rows.times(map(fit.coef).middleRows(rows.part.span.first, design.m()), extended);
+  // A coefficient is NaN where separation left it open, which matters only to rows that need it.
+  const MatD coef = map(fit.coef).middleRows(rows.part.span.first, design.m());
+  std::vector<bool> open(design.m());
+  for (Index j = 0; j < design.m(); ++j) open[j] = coef.row(j).hasNaN();
+  const bool has_open = coef.hasNaN();
+  const BlockMultiplier multiplier = rows.times(coef.array().isNaN().select(0.0, coef), extended);
   Matrix out(design.all().count, fit.coef.cols());
   RowCheck check(fit.predictor.drops_missing, design);
   Pass pass(design, design.all(), multiplier.cycles_per_row(), runtime);
@@ -103,6 +107,9 @@ Matrix effect_about(const Fit& fit, Index term, const Data& x, const Data* over,
     auto own = map(out).middleRows(at.rows.first, at.rows.count);
     own = values_of(multiplier(at.block, scratch[at.worker])).topRows(at.rows.count);
     check(at, own.data(), out.cols(), [&](Index i) { return own.row(i).allFinite(); });
+    for (Index i = 0; i < at.rows.count && has_open; ++i) {
+      if (touches(design, at.block, i, open)) own.row(i).setConstant(kNaN);
+    }
   });
   check.finish();
   return out;
@@ -177,8 +184,9 @@ std::vector<Summand> Fit::terms(std::vector<std::string> input_names) const {
 std::vector<double> Fit::baseline() const {
   require_features(*this, coef.rows());
   std::vector<double> result = intercept;
-  for (Index t = 0; t < coef.cols() && !predictor.effect_centre.empty(); ++t)
-    result[t] += map(predictor.effect_centre).dot(map(coef).col(t));
+  const auto centre = map(predictor.effect_centre);
+  for (Index t = 0; t < coef.cols() && centre.size() > 0; ++t)
+    result[t] += centre.dot(VecD((centre.array() != 0).select(map(coef).col(t), 0.0)));
   return result;
 }
 

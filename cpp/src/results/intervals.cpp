@@ -4,6 +4,7 @@
 
 #include "algebra/dense.hpp"
 #include "results/distributions.hpp"
+#include "results/response.hpp"
 
 namespace gramfit {
 namespace {
@@ -59,7 +60,12 @@ Interval detail::intercept_conf_int(const GaussianFit& fit, double level, const 
 Interval GaussianFit::predict_interval(const Data& x, double level, Band band,
                                        const Options& options) const {
   Matrix deviation = predict_std(x, band, options);
-  return around(*this, predict(x, options), std::move(deviation), level);
+  if (!predictor.response) return around(*this, predict(x, options), std::move(deviation), level);
+  Interval ends =
+      around(*this, detail::linear_predictor(*this, x, options), std::move(deviation), level);
+  for (Matrix* end : {&ends.lower, &ends.upper})
+    detail::to_means(*this, {end->data(), end->size()});
+  return ends;
 }
 
 }  // namespace gramfit

@@ -6,6 +6,7 @@
 #include "data/keys.hpp"
 #include "design/model_frame.hpp"
 #include "design/pass.hpp"
+#include "results/response.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit {
@@ -22,8 +23,13 @@ bool all_finite(const double* values, Index count) {
 const Covariance& require_covariance(const GaussianFit& fit) {
   if (fit.covariance) return *fit.covariance;
   refuse(
-      "a fit with bounds has no standard errors, tests or bands, since a coefficient that can rest "
-      "on a bound has no normal distribution; fit without bounds, or bootstrap the rows");
+      fit.predictor.response
+          ? "the fit has no standard errors, tests or bands, since it has bounds or a penalty on "
+            "absolute values, or was found by iteration; fit without those, or bootstrap the rows"
+          : "a fit with bounds has no standard errors, tests or bands, since a coefficient that "
+            "can "
+            "rest on a bound has no normal distribution; fit without bounds, or bootstrap the "
+            "rows");
 }
 
 Design design_for(const Fit& fit, const Data& x) {
@@ -276,32 +282,44 @@ FactorKeys absorbed_keys(const Fit& fit, const std::vector<Data>& factors,
   return {factors, slopes, rows_in(x), runtime};
 }
 
+Matrix linear_values(const Fit& fit, const Data& x, const std::vector<Data>& factors,
+                     const Options& options) {
+  Runtime runtime = runtime_for(fit, options);
+  const FactorKeys keys = absorbed_keys(fit, factors, options.inference.slopes, x, runtime);
+  // Effects that took nearly all of a column cancel against its part in the prediction.
+  const auto has_low = [](const auto& each) { return each.effects_low.size() > 0; };
+  const bool cancels = std::ranges::any_of(fit.absorbed, has_low) ||
+                       std::ranges::any_of(fit.absorbed_slopes, has_low);
+  Matrix out(rows_in(x), fit.coef.cols());
+  Matrix low(cancels ? out.rows() : 0, out.cols());
+  predict_rows(fit, x, {out.data(), out.size()}, cancels ? &low : nullptr, options);
+  for (std::size_t s = 0; s < fit.absorbed_slopes.size(); ++s)
+    add_slopes(fit.absorbed_slopes[s], keys.of_slopes[s], keys.inputs[s],
+               fit.predictor.drops_missing, out, low);
+  std::vector<Indices> levels(fit.absorbed.size());
+  for (std::size_t f = 0; f < fit.absorbed.size(); ++f)
+    levels[f] = add_effects(fit, fit.absorbed[f], keys.intercepts[f], out, low);
+  mark_unlinked(fit, levels, out);
+  return out;
+}
+
 }  // namespace detail
 
 using namespace detail;
 
 void Fit::predict_into(const Data& x, std::span<double> out, const Options& options) const {
   predict_rows(*this, x, out, nullptr, options);
+  if (!predictor.response) return;
+  complete_link(*this, x, nullptr, options, out);
+  to_means(*this, out);
 }
 
 Matrix Fit::predict_with_effects(const Data& x, const std::vector<Data>& factors,
                                  const Options& options) const {
-  Runtime runtime = runtime_for(*this, options);
-  const FactorKeys keys = absorbed_keys(*this, factors, options.inference.slopes, x, runtime);
-  // Effects that took nearly all of a column cancel against its part in the prediction.
-  const auto has_low = [](const auto& each) { return each.effects_low.size() > 0; };
-  const bool cancels =
-      std::ranges::any_of(absorbed, has_low) || std::ranges::any_of(absorbed_slopes, has_low);
-  Matrix out(rows_in(x), coef.cols());
-  Matrix low(cancels ? out.rows() : 0, out.cols());
-  predict_rows(*this, x, {out.data(), out.size()}, cancels ? &low : nullptr, options);
-  for (std::size_t s = 0; s < absorbed_slopes.size(); ++s)
-    add_slopes(absorbed_slopes[s], keys.of_slopes[s], keys.inputs[s], predictor.drops_missing, out,
-               low);
-  std::vector<Indices> levels(absorbed.size());
-  for (std::size_t f = 0; f < absorbed.size(); ++f)
-    levels[f] = add_effects(*this, absorbed[f], keys.intercepts[f], out, low);
-  mark_unlinked(*this, levels, out);
+  Matrix out = linear_values(*this, x, factors, options);
+  if (!predictor.response) return out;
+  complete_link(*this, x, &factors, options, {out.data(), out.size()});
+  to_means(*this, {out.data(), out.size()});
   return out;
 }
 

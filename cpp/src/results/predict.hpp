@@ -42,6 +42,10 @@ MatDd prediction_functions(const Fit& fit);
 FactorKeys absorbed_keys(const Fit& fit, const std::vector<Data>& factors,
                          const std::vector<Slopes>& slopes, const Data& x, Runtime& runtime);
 
+/// The predictions with the absorbed effects, before any offset or link.
+Matrix linear_values(const Fit& fit, const Data& x, const std::vector<Data>& factors,
+                     const Options& options);
+
 /// Widens the n × K deviations by what is not known of one term's unseen levels. `squares` is as in
 /// Term::add_unseen_squares().
 void add_unseen_variance(const GaussianFit& fit, Index term, const VecD& squares, MatD& deviations);

@@ -33,7 +33,10 @@ constexpr std::array kChoiceNames{"least_squares",
                                   "lam > 0",
                                   "NeweyWest without time",
                                   "standardize",
-                                  "iv"};
+                                  "iv",
+                                  "offset",
+                                  "glm",
+                                  "l1_ratio > 0"};
 
 struct Refusal {
   Choices first;
@@ -46,14 +49,16 @@ constexpr Choices kShrinking = kRidge | kRidgeCV | kLasso | kLassoCV;
 
 constexpr Refusal kRefusals[] = {
     {kPenalty, kLeastSquares | kIv, "least squares has no penalty; use ridge"},
-    {kPenalty, kLasso | kLassoCV,
+    {kPenalty, kLasso | kLassoCV | kAbsoluteValues,
      "a matrix weighs squares, and not absolute values; rescale the columns, or use ridge"},
     {kPenalty, kAdditive, "its terms bring their own penalties; use a Smooth or shrunk term"},
     {kStandardize, kLeastSquares | kAdditive | kIv,
      "its fit does not depend on the units; leave standardize out"},
-    {kOwnPenalty, kLeastSquares | kShrinking | kBayes | kMany | kIv,
+    {kOwnPenalty, kLeastSquares | kShrinking | kBayes | kMany | kIv | kPositiveLam,
      "the term has a penalty and a lam of its own; use additive, or else a BSpline and no shrunk"},
     {kBounds, kBayes | kAdditive, "a posterior within bounds is not normal; use ridge"},
+    {kOwnPenalty, kPenalty | kStandardize | kBounds,
+     "its lam comes from a normal posterior of the terms as they are; use a BSpline and no shrunk"},
     {kBounds, kRobust,
      "a coefficient that can rest on a bound has no normal distribution; fit without bounds, or "
      "bootstrap the rows"},
@@ -61,7 +66,7 @@ constexpr Refusal kRefusals[] = {
      "one spectrum serves every lam only if the fit is linear in y; use lasso_cv with l1_ratio=0"},
     {kLassoCV, kLeaveOneOut | kGeneralized,
      "those need a fit that is linear in y; give cv folds, such as 5"},
-    {kRobust, kShrinking,
+    {kRobust, kShrinking | kPositiveLam,
      "a shrunk coefficient is biased, so its variance does not give its error; use least_squares "
      "or additive"},
     {kRobust, kBayes,
@@ -78,6 +83,8 @@ constexpr Refusal kRefusals[] = {
     {kIv, kByLeverage,
      "its fitted values are no projection of y, so a row has no leverage; use HC1 or clusters"},
     {kIv, kBounds, "its tests need coefficients that cannot rest on a bound; fit without bounds"},
+    {kOffset, kLeastSquares | kShrinking | kBayes | kAdditive | kMany | kIv | kMoments,
+     "it would only shift the target; subtract it from y"},
     {kMoments, kAbsorb | kRobust | kFolds,
      "the sums do not determine what needs the rows; use the estimator on the data"},
     {kMany, kPenalty | kStandardize | kBounds | kAbsorb | kRobust,
@@ -106,7 +113,7 @@ Choices choices_of(const Options& options) {
          when(options.intercept == false, kNoIntercept) |
          when(!inference.absorb.empty() || !inference.slopes.empty(), kAbsorb) |
          when(inference.absorb.size() > 1, kSeveralAbsorbed) |
-         when(inference.errors != Errors::classical, kRobust) |
+         when(is_robust(inference.errors), kRobust) | when(options.offset.has_value(), kOffset) |
          when(inference.errors == Errors::newey_west && !inference.time, kUntimedLags) |
          when(inference.errors == Errors::hc2 || inference.errors == Errors::hc3, kByLeverage);
 }

@@ -34,6 +34,9 @@ enum Choices : std::uint32_t {  // NOLINT(performance-enum-size)
   kUntimedLags = 1 << 23,
   kStandardize = 1 << 24,
   kIv = 1 << 25,
+  kOffset = 1 << 26,
+  kGlm = 1 << 27,
+  kAbsoluteValues = 1 << 28,
 };
 
 constexpr Choices operator|(Choices a, Choices b) { return static_cast<Choices>(+a | +b); }

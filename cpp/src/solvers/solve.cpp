@@ -51,8 +51,7 @@ std::optional<Solution> solve_by_iteration(Sample& sample, const Penalty& penalt
 
 }  // namespace
 
-Penalty in_data_units(Sample& sample, Penalty penalty) {
-  if (!penalty.standardizes) return penalty;
+VecD standard_scales(Sample& sample) {
   ColumnNorms found;
   if (const Design* rows = sample.given_rows()) {
     found = column_norms(*rows, sample.runtime);
@@ -61,10 +60,16 @@ Penalty in_data_units(Sample& sample, Penalty penalty) {
     found = {sums, VecD::NullaryExpr(sample.m(), [&](Index j) { return sums.norm(j); })};
   }
   const FirstMoments& moments = found.moments;
-  return penalty.standardized(VecD::NullaryExpr(sample.m(), [&](Index j) {
+  return VecD::NullaryExpr(sample.m(), [&](Index j) {
     return standard_scale(found.norms[j] * moments.unit[j], moments.weight.hi,
                           !sample.intercept && moments.mean[j].hi != 0);
-  }));
+  });
+}
+
+Penalty in_data_units(Sample& sample, Penalty penalty) {
+  if (!penalty.standardizes) return penalty;
+  return penalty.standardized(penalty.deviations.size() > 0 ? penalty.deviations
+                                                            : standard_scales(sample));
 }
 
 Solution factor(Sample& sample, const Penalty& penalty, const Route& route, const Method& method) {

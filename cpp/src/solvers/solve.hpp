@@ -14,6 +14,8 @@ Solution solve(Sample& sample, const Penalty& penalty, std::span<const double> l
 /// `absent` columns are 0 in every row.
 void constrain_products(const Sample& sample, Solution& solution, const Indices& absent = {});
 
+/// What a standardised penalty multiplies each coefficient by.
+VecD standard_scales(Sample& sample);
 /// The penalty, with the features' deviations put into it if it standardises. That takes a pass,
 /// which the active-set method is spared since it finds them in its own sums.
 Penalty in_data_units(Sample& sample, Penalty penalty);

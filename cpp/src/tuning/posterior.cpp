@@ -100,6 +100,7 @@ Solution posterior_of(NormalEquations& equations, const Prior& prior, Variances&
     const double shrunk = spectrum.filter({chosen[k].lam}).complement.sum();
     const double flat =
         chosen[k].prior == kInfinity ? 0.0 : static_cast<double>(spectrum.rank() - spectrum.free);
+    variances.residual_df.push_back(spectrum.residual_df + shrunk);
     variances.df_bands.push_back(
         noise_var[k] ? kInfinity
                      : posterior_df(spectrum.residual_df + shrunk, spectrum.residual_df + flat));

@@ -25,6 +25,7 @@ struct Variances {
   std::vector<double> lam;
   std::vector<double> log_evidence;
   std::vector<double> df_bands;
+  std::vector<double> residual_df;  // The rows, less the trace of the hat matrix.
 };
 
 /// By the evidence. The solution has the posterior's covariance.
