@@ -21,6 +21,7 @@ __all__ = [
     "categorical",
     "fourier",
     "gaussian",
+    "glm",
     "gram",
     "halfmoon",
     "iv",
@@ -524,6 +525,92 @@ def additive(
                 tried = _additive_at(Phi, t, w, matrices, lams_tried, intercept)
                 best = tried if tried.log_evidence > best.log_evidence else best
     return best
+
+
+@parameters_from(ridge)
+def glm(
+    Phi: Any,
+    t: Any,
+    family: Any,
+    *,
+    lam: float = 0.0,
+    l1_ratio: float = 0.0,
+    penalty: Any = None,
+    offset: Any = 0.0,
+    intercept: bool = True,
+    weights: Any = None,
+) -> SimpleNamespace:
+    """Minimise half the deviance plus a penalty, by iteratively reweighted least squares.
+
+    The optimum must be finite. A binomial t holds shares from 0 to 1.
+
+    Parameters
+    ----------
+    Phi, t, lam, penalty, intercept, weights
+        As for `ridge`.
+    family, l1_ratio, offset
+        Those of `gramfit.glm`. Nothing is standardised.
+
+    Returns
+    -------
+    SimpleNamespace
+        Its attributes are named as in `gramfit.GLMFit`, with classical errors. It also has the
+        ``working_weights`` and ``working_targets`` of the last step.
+
+    Examples
+    --------
+    >>> gf.reference.glm([0, 0, 1, 1], [1, 3, 5, 7], "poisson").predict([0, 1])
+    array([2., 6.])
+    """
+    present = np.ones(len(t), bool) if weights is None else np.asarray(weights) > 0
+    offset = np.broadcast_to(offset, len(t))[present]
+    Phi, t, w, P = _problem(Phi, t, weights, penalty)
+    logit, power = family == "binomial", getattr(family, "power", 2 if family == "gamma" else 1)
+
+    def mean_of(eta: _Array) -> Any:
+        return np.exp(-np.logaddexp(0, -eta) if logit else eta)
+
+    eta = np.log((t + 0.5) / (1.5 - t) if logit else (t + t.mean()) / 2)
+    for _ in range(200):
+        mean = mean_of(eta)
+        if logit:
+            score, expected = t - mean, mean * (1 - mean)
+            curvature = expected
+        else:
+            score, expected = (t - mean) * mean ** (1 - power), mean ** (2 - power)
+            curvature = expected + (power - 1) * score
+        curvature = np.maximum(curvature, 1e-4 * np.abs(score))  # Far rows would swamp the QR.
+        z, common = eta - offset + score / curvature, {"intercept": intercept}
+        if lam and l1_ratio:
+            own = {"l1_ratio": l1_ratio, "standardize": False, "weights": w * curvature}
+            fit = lasso(Phi, z, lam, **own, **common)  # type: ignore[arg-type]
+        else:
+            fit = ridge(Phi, z, lam, penalty=P, weights=w * curvature, **common)
+        step = fit.predict(Phi) + offset - eta
+        if (size := np.abs(step).max()) < 1e-13:
+            break
+        eta += step / max(1, size / 2)
+
+    def times_log(a: _Array, b: _Array) -> Any:
+        return a * np.log(np.where(a > 0, a, 1) / np.where(a > 0, b, 1))
+
+    if logit:
+        half = times_log(t, mean) + times_log(1 - t, mean_of(-eta))
+    elif power in (1, 2):
+        half = times_log(t, mean) - t + mean if power == 1 else t / mean - 1 - np.log(t / mean)
+    else:
+        a, b = 1 - power, 2 - power
+        half = t**b / (a * b) - t * mean**a / a + mean**b / b
+    G = gram(_with_ones(Phi, intercept), weights=w * expected)
+    inverse = np.linalg.pinv(G + lam * np.pad(P, (0, int(intercept))), hermitian=True)
+    fit.deviance, fit.edf = 2 * w @ half, np.trace(inverse @ G)
+    known = family in ("binomial", "poisson")
+    fit.dispersion = 1.0 if known else w @ (score**2 / expected) / (len(t) - fit.edf)
+    fit.working_weights, fit.working_targets = w * expected, eta - offset + score / expected
+    fit.noise_var, fit.linear_predictor = 0.0, fit.predict
+    fit.predict = lambda X, offset=0.0: mean_of(fit.linear_predictor(X) + offset)
+    fit.linear_predictor_std = _add_covariance(fit, fit.dispersion * inverse, intercept).predict_std
+    return fit
 
 
 def _splits(cv: Any, Phi: Any, t: Any) -> list[tuple[Any, Any]]:
