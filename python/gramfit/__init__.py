@@ -23,6 +23,7 @@ from ._basis.terms import (
 from ._config import get_cmake_dir, get_include, get_library, show_config
 from ._core import version as __version__
 from ._estimators.formula import fit
+from ._estimators.glm import glm
 from ._estimators.instruments import iv
 from ._estimators.lasso import lasso, lasso_cv
 from ._estimators.linear import (
@@ -35,18 +36,20 @@ from ._estimators.linear import (
     ridge_cv,
 )
 from ._estimators.many import grouped, rolling
+from ._input.families import Tweedie
 from ._input.robust import Clustered, DriscollKraay, NeweyWest
 from ._io import earlier as _earlier
 from ._moons import decision_line, halfmoon
 from ._results.effects import AdditiveTerm, Term, UncertainTerm
 from ._results.fits import Fit, Report
 from ._results.gaussian import AdditiveFit, FTest, Posterior
+from ._results.glm import GLMFit
 from ._results.instruments import IVFit, SarganTest
 from ._results.least_squares import Diagnostics, LeastSquaresFit
 from ._results.many import GroupedFits, ManyFits, RollingFits
 from ._results.penalised import LassoCVFit, LassoFit, RidgeCVFit, RidgeFit
 from ._streaming.moments import Moments
-from ._warnings import AccuracyWarning, RankWarning, WeakInstrumentWarning
+from ._warnings import AccuracyWarning, RankWarning, SeparationWarning, WeakInstrumentWarning
 
 _earlier.register()
 
@@ -65,6 +68,7 @@ __all__ = [
     "FTest",
     "Fit",
     "Fourier",
+    "GLMFit",
     "Gaussian",
     "GroupedFits",
     "IVFit",
@@ -83,9 +87,11 @@ __all__ = [
     "RidgeFit",
     "RollingFits",
     "SarganTest",
+    "SeparationWarning",
     "Sigmoid",
     "Smooth",
     "Term",
+    "Tweedie",
     "UncertainTerm",
     "WeakInstrumentWarning",
     "__version__",
@@ -97,6 +103,7 @@ __all__ = [
     "get_cmake_dir",
     "get_include",
     "get_library",
+    "glm",
     "gram",
     "grouped",
     "halfmoon",

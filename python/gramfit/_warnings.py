@@ -40,6 +40,21 @@ class RankWarning(UserWarning):
     """
 
 
+class SeparationWarning(UserWarning):
+    """Some rows of a `glm` can be fitted perfectly, by infinite coefficients, and were left out.
+
+    Examples
+    --------
+    The second feature is 1 only where the count is 0.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=gf.SeparationWarning):
+    ...     fit = gf.glm([[0, 0], [1, 0], [2, 0], [1, 1]], [1, 2, 4, 0], "poisson")
+    >>> fit.separated, fit.coef.round(3)
+    (array([False, False, False,  True]), array([0.693,   nan]))
+    """
+
+
 class WeakInstrumentWarning(UserWarning):
     """A first stage has an F below 10, so `iv` may be biased and its intervals too narrow.
 
@@ -136,7 +151,7 @@ def warn_of_dependence(
     warn(f"{fault}{outcome}; {cure}." + ("" if settled else doubt), RankWarning)
 
 
-def warn_of_terms(core: _core.Fit, terms: Sequence[_core.Summand]) -> None:
+def warn_of_confounded(core: _core.Fit, terms: Sequence[_core.Summand]) -> None:
     # Terms that share their unpenalised columns too are named by the warning of that.
     if len(core.confounded) == 1:
         warn(
@@ -150,9 +165,45 @@ def warn_of_terms(core: _core.Fit, terms: Sequence[_core.Summand]) -> None:
             "so the data do not say how the variance divides between them; leave one out",
             RankWarning,
         )
+
+
+def warn_of_terms(core: _core.Fit, terms: Sequence[_core.Summand]) -> None:
+    warn_of_confounded(core, terms)
     if not core.converged:
         warn(
             "the search for lams did not converge, so the evidence may not be at its maximum; "
+            "remove terms that nearly repeat each other, or fix some values with lams",
+            AccuracyWarning,
+        )
+
+
+def warn_of_separation(count: int, features: Sequence[str]) -> None:
+    lost = f", so the coefficients of {listing(features)} are nan" * bool(features)
+    warn(
+        f"{count} {'rows' if count > 1 else 'row'} can be fitted perfectly, which would take "
+        f"infinite coefficients or effects. They were left out{lost}; fit.separated marks them"
+        + ", and lam > 0 would keep them"
+        * bool(features),
+        SeparationWarning,
+    )
+
+
+def warn_of_newton(core: _core.Fit) -> None:
+    report = core.report
+    if core.converged:
+        if not report.derived_accurate():
+            digits = _digits(report.derived_error)
+            message = f"the standard errors and bands may have only {digits} correct digits"
+            warn(f"{message}; {_cure(core, False)}", AccuracyWarning)
+    elif report.error > 1e-9 or not core.lams.size:
+        warn(
+            f"the fit has not converged in {core.n_iterations} steps, so the coefficients may "
+            f"have only {_digits(report.error)} correct digits; {_cure(core, False)}",
+            AccuracyWarning,
+        )
+    else:
+        warn(
+            "the search for lams has not converged, so the evidence may not be at its maximum; "
             "remove terms that nearly repeat each other, or fix some values with lams",
             AccuracyWarning,
         )

@@ -3,17 +3,24 @@
 from typing import Any
 
 from .._help import parameters_from
+from .._input.families import Family
 from .._input.robust import Errors
+from .glm import glm
 from .instruments import iv
 from .linear import additive, least_squares
 
 
 @parameters_from(least_squares)
 def fit(
-    formula: str, data: Any, *, family: Any = None, errors: Errors | None = None, **options: Any
+    formula: str,
+    data: Any,
+    *,
+    family: Family | None = None,
+    errors: Errors | None = None,
+    **options: Any,
 ) -> Any:
-    """Fit the model that a formula states: by `iv` if it has instruments, by `additive` if it has
-    ``s()`` or ``re()``, and otherwise by `least_squares`.
+    """Fit the model that a formula states: by `glm` if there is a family, by `iv` if it has
+    instruments, by `additive` if it has ``s()`` or ``re()``, and otherwise by `least_squares`.
 
     It needs the extra ``formula``. No part of the text is ever run as Python.
 
@@ -24,14 +31,14 @@ def fit(
         place of ``y``.
     data : data frame or dict of columns
         Plain columns are read in place, and only derived ones are computed.
-    family : None
-        Only normal noise exists so far.
+    family : "binomial", "poisson", "gamma" or Tweedie, optional
+        The distribution of the target. The default is normal noise.
     errors, weights, missing, precision, threads, progress
         As for `least_squares`.
 
     Returns
     -------
-    LeastSquaresFit, IVFit or AdditiveFit
+    LeastSquaresFit, IVFit, AdditiveFit or GLMFit
         It remembers its ``formula``, and predicts from a table of the raw columns.
 
     Raises
@@ -50,11 +57,11 @@ def fit(
         raise TypeError(f"formula is a {type(formula).__name__}; call gf.fit('y ~ x', data)")
     from .._formula.syntax import parse
 
-    if family is not None:
-        raise ValueError(f"family is {family!r}, but only normal noise exists yet; leave it out")
     parsed = parse(formula)
     if errors is not None:
         options["errors"] = errors
+    if family is not None:
+        return glm(data, formula, family, **options)
     if parsed.endogenous:
         return iv(data, formula, **options)
     penalised = any(factor.penalised for factor in parsed.factors())

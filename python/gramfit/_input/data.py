@@ -96,6 +96,21 @@ def read(
     return Table(array, None, array.ndim == 1)
 
 
+def read_targets(
+    value: Any, wanted: Sequence[str] | None = None, gaps: bool = False, classes: bool = False
+) -> Table:
+    """With ``classes``, what is not a number is a key. Only a ranked dtype orders those."""
+    try:
+        return read(value, "y", wanted, gaps=gaps)
+    except TypeError:
+        if not classes:
+            raise
+    table = read(value, "y", wanted, reads=lambda _, n: dict.fromkeys(range(n), "key"), gaps=gaps)
+    names, columns, coded = table.data
+    ranked = {j: each._replace(ordered=each.ranked) for j, each in coded.items()}
+    return table._replace(data=(names, columns, ranked))
+
+
 def _read_sparse(matrix: Any) -> Table:
     """Compressed rows are read where they lie. Other formats are turned into them."""
     if matrix.ndim > 2:

@@ -1,12 +1,13 @@
 """Arguments that may be given as the names of X's columns."""
 
+import numbers
 from typing import Any
 
 import numpy as np
 
-from .data import frame_of, read, rows_of
+from .data import frame_of, read, read_targets, rows_of
 from .keys import Key
-from .series import as_series, require_aligned
+from .series import as_series, cells_of, is_key, require_aligned
 
 
 def is_name(value: Any) -> bool:
@@ -45,29 +46,41 @@ def _set_aside(X: Any, value: Any, role: str) -> list[str]:
     return names
 
 
-def _taken(X: Any, value: Any, role: str) -> Any:
+def _taken(X: Any, value: Any, role: str, classes: bool = False) -> Any:
     if not is_name(value):
         return value
     names = _set_aside(X, value, role)
-    return read(X, role, names)._replace(flat=names == [value])
+    table = read_targets(X, names, classes=True) if classes else read(X, role, names)
+    return table._replace(flat=names == [value])
 
 
 def _repeated_targets(X: Any, y: Any) -> list[str]:
     """The columns of X that y holds too, by the same name and with the same values."""
 
-    def values(frame: Any, name: str) -> Any:
-        return read(frame, "y", [name]).dense([0])
+    def is_same(name: str) -> bool:
+        if any(is_key(both) for both in (X.series(name, "y"), y.series(name, "y"))):
+            return cells_of(X.series(name, "y")) == cells_of(y.series(name, "y"))
+        own, theirs = (read(frame, "y", [name]).dense([0]) for frame in (y, X))
+        return np.array_equal(own, theirs, equal_nan=True)
 
     shared = [name for name in y.names if name in X.names] if y.named and y.rows == X.rows else []
-    return [n for n in shared if np.array_equal(values(y, n), values(X, n), equal_nan=True)]
+    return list(filter(is_same, shared))
 
 
-def separate(X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
-    """Return the three, with any names replaced by their columns."""
+def offset_of(X: Any, offset: Any, gaps: bool) -> Any:
+    """As the kernel reads it. It may be a name, or one number for every row."""
+    if isinstance(offset, numbers.Real):
+        return np.broadcast_to(float(offset), rows_of(X) or 0)
+    require_aligned(X, offset=offset)
+    return read(_taken(X, offset, "offset"), "offset", gaps=gaps).data
+
+
+def separate(X: Any, y: Any, weights: Any, classes: bool = False) -> tuple[Any, Any, Any]:
+    """Return the three, with any names replaced by their columns. y may hold ``classes``."""
     X = as_table(X)
     require_aligned(X, y=y, weights=weights)
-    if is_name(y):
-        y = _taken(X, y, "y")
+    if is_name(y) and not (classes and not isinstance(y, str) and len(y) == rows_of(X) > 1):
+        y = _taken(X, y, "y", classes)
         X.targets.update(y.names)
     elif getattr(X, "named", False) and (targets := frame_of(y, "y")) is not None:
         y = targets

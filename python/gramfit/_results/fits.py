@@ -9,7 +9,7 @@ import numpy as np
 from .. import _core
 from .._input.absorbed import Slopes, factors_of, read_slopes
 from .._input.arrays import Array, PerTarget, as_threads, per_target
-from .._input.data import less_offset, read
+from .._input.data import Table, less_offset, read_targets
 from .._input.named import as_table, has_column, is_name, key_of, separate
 from .._input.options import Options, Settings, settings_of
 from .._input.robust import read_inference
@@ -241,17 +241,28 @@ class Fit(Result, Tabulated):
             raise ValueError(f"y is {y!r:.60}, but the fit is of {names}; leave y out")
         return y
 
-    def _observed(self, X: Any, y: Any, weights: Any, absorb: Any) -> tuple[Any, Any, Settings]:
-        """The inputs, the targets less any offset, and the settings, as the kernel reads them."""
+    def _has_classes(self) -> bool:
+        return False
+
+    def _rows_and_targets(
+        self, X: Any, y: Any, weights: Any, absorb: Any
+    ) -> tuple[Any, Table, Settings]:
+        """X as a frame if it is one, the targets, and the settings."""
         frame, settings = self._with_factors(X, absorb)
-        frame, y, weights = separate(frame, self._target_names(frame, y), weights)
+        classes = self._has_classes()
+        frame, y, weights = separate(frame, self._target_names(frame, y), weights, classes)
         gaps, names = self._core.predictor.drops_missing, self._context.target_names
         by_name = not self._context.flat and names and has_column(y := as_table(y), names)
-        targets = read(y, "y", names if by_name else None, gaps=gaps)
+        targets = read_targets(y, names if by_name else None, gaps, classes)
+        options = Options(weights=weights, missing="drop" if gaps else "raise")
+        return frame, targets, settings_of(options) | settings
+
+    def _observed(self, X: Any, y: Any, weights: Any, absorb: Any) -> tuple[Any, Any, Settings]:
+        """The inputs, the targets less any offset, and the settings, as the kernel reads them."""
+        frame, targets, settings = self._rows_and_targets(X, y, weights, absorb)
         if (offset := self._offset(frame)) is not None:
             targets = less_offset(targets, offset)
-        options = Options(weights=weights, missing="drop" if gaps else "raise")
-        return self._table(frame).data, targets.data, settings_of(options) | settings
+        return self._table(frame).data, targets.data, settings
 
     def residuals(self, X: Any, y: Any = None, *, absorb: Any = None) -> Array:
         """Return the targets less the predictions, shape (N,) or (N, K).

@@ -51,7 +51,19 @@ class FTest(NamedTuple):
     pvalue: PerTarget
 
 
-class GaussianFit(Fit):
+def term_tests(fit: Fit) -> dict[str, FTest]:
+    """For a fit whose terms may have penalties of their own."""
+    tests = {}
+    for rows in zip(*map(fit._core.anova, range(np.size(fit.intercept))), strict=True):
+        each = [
+            (*r.test.statistic, r.test.df_tested, r.test.df_resid, *r.test.pvalue) for r in rows
+        ]
+        statistic, tested, resid, pvalue = map(fit._present, zip(*each, strict=True))
+        tests[fit._summands[rows[0].term].name] = FTest(statistic, (tested, resid), pvalue)
+    return tests
+
+
+class UncertainFit(Fit):
     _derived = "the standard errors and bands"
 
     def _checked(self) -> Self:
@@ -59,11 +71,6 @@ class GaussianFit(Fit):
             warn_of_derived(self._core, self._derived, self._context.streamed)
         warn_of_sandwich(self._core)
         return super()._checked()
-
-    @property
-    def noise_var(self) -> PerTarget:
-        """The noise variance σ² at a row weight of 1. For least squares it is rss / df_resid."""
-        return self._present(self._core.noise_var)
 
     @property
     @once
@@ -108,7 +115,14 @@ class GaussianFit(Fit):
         lower, upper = zip(core.intercept_conf_int(level), core.conf_int(level), strict=True)
         pvalue = core.intercept_pvalue(), core.pvalues()
         tests = {"t": t, "pvalue": pvalue, "lower": lower, "upper": upper}
-        return GaussianFit._estimates(self) | tests
+        return UncertainFit._estimates(self) | tests
+
+
+class GaussianFit(UncertainFit):
+    @property
+    def noise_var(self) -> PerTarget:
+        """The noise variance σ² at a row weight of 1. For least squares it is rss / df_resid."""
+        return self._present(self._core.noise_var)
 
     def predict_std(
         self, X: Any, *, noise: bool = True, weights: Any = None, threads: int | None = None
@@ -294,14 +308,7 @@ class AdditiveFit(_BayesianFit):
         A smooth is tested as a whole, with its straight line, and a random effect for a variance of
         0. Both tests are approximate, and their degrees of freedom need not be whole.
         """
-        tests = {}
-        for rows in zip(*map(self._core.anova, range(np.size(self.intercept))), strict=True):
-            each = [
-                (*r.test.statistic, r.test.df_tested, r.test.df_resid, *r.test.pvalue) for r in rows
-            ]
-            statistic, tested, resid, pvalue = map(self._present, zip(*each, strict=True))
-            tests[self._summands[rows[0].term].name] = FTest(statistic, (tested, resid), pvalue)
-        return tests
+        return term_tests(self)
 
     def summary(self) -> Summary:
         """Return the table of terms: text, which a notebook shows as HTML."""

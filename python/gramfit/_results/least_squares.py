@@ -2,17 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from .. import _core
-from .._input.arrays import Array, PerTarget, as_float, as_floats, as_matrix, read_only
-from .._input.labels import Axis, arranged, feature_axis, labels_of
-from .._input.named import has_column, is_name, key_of
-from .._warnings import listing
-from .fits import Fit
+from .._input.arrays import Array, PerTarget, read_only
+from .._input.named import has_column, key_of
 from .gaussian import FTest, GaussianFit
 from .result import once
 from .summary import Summary, summarise, summarise_fit
+from .tested import TestedFit
 
 
 class Diagnostics(NamedTuple):
@@ -39,7 +34,7 @@ class Diagnostics(NamedTuple):
     cooks_distance: Array
 
 
-class LeastSquaresFit(GaussianFit):
+class LeastSquaresFit(TestedFit, GaussianFit):
     """The result of `least_squares`. What is undefined is NaN, and `summary` says why.
 
     Examples
@@ -80,17 +75,6 @@ class LeastSquaresFit(GaussianFit):
         return self._present(self._core.bic)
 
     @property
-    @once
-    def pvalues(self) -> Array:
-        """The p-value of the two-sided t test that each coefficient is 0, shape (M,)."""
-        return self._array(self._core.pvalues())
-
-    @property
-    def intercept_pvalue(self) -> PerTarget:
-        """The p-value of the two-sided t test that the intercept is 0."""
-        return self._present(self._core.intercept_pvalue())
-
-    @property
     def adjusted_r2(self) -> PerTarget:
         """R², less what so many parameters would explain by chance."""
         return self._present(self._core.adjusted_r2())
@@ -99,10 +83,6 @@ class LeastSquaresFit(GaussianFit):
     def within_r2(self) -> PerTarget:
         """The share explained of what the absorbed effects leave. With none, it is ``r2``."""
         return self._present(self._core.within_r2 or self._core.r2)
-
-    def _test_of(self, test: _core.FTest) -> FTest:
-        df = int(test.df_tested), test.df_resid
-        return FTest(self._present(test.statistic), df, self._present(test.pvalue))
 
     @once
     def _overall(self) -> FTest:
@@ -126,57 +106,6 @@ class LeastSquaresFit(GaussianFit):
         It is infinite for a dependent feature, and uncentred if no intercept was fitted.
         """
         return read_only(self._core.vif())
-
-    def test(self, restrictions: Any, value: Any = 0.0) -> FTest:
-        """Test that some coefficients, or combinations of them, equal ``value``: Wald's F test.
-
-        Parameters
-        ----------
-        restrictions : name, list of names, or array of shape (q, M)
-            The name of a feature, or of a term for all of its features. An array has a column for
-            each entry of ``coef``. The columns of a data frame, and the labels of a dict or series
-            for one restriction, are matched by name. Redundant restrictions do not count.
-        value : float or array of shape (q,)
-            What each restriction is claimed to equal.
-
-        Returns
-        -------
-        FTest
-
-        Raises
-        ------
-        ValueError
-            If a name is unknown, a shape is wrong, or there are too few clusters for the test.
-
-        Examples
-        --------
-        >>> fit = gf.least_squares([1, 2, 3, 4], [1.0, 3.0, 4.0, 7.0])
-        >>> fit.test("x0", 2.0).df
-        (1, 2.0)
-        """
-        features = feature_axis(self._core)._replace(default=0.0)
-        if is_name(restrictions):
-            names = [restrictions] if isinstance(restrictions, str) else restrictions
-            if unknown := [name for name in names if name not in features.places]:
-                raise ValueError(
-                    f"the test names {unknown[0]!r}; choose from {listing(list(features.places))}"
-                )
-            chosen = [j for name in names for j in features.places[name]]
-            own = self.feature_names
-            tested = Axis.of("restriction", [own[j] for j in chosen])
-            restrictions = np.equal.outer(chosen, np.arange(len(own)))
-        else:
-            labels = labels_of(restrictions)
-            listed = labels[0] if len(labels) == 2 else None
-            tested = Axis.of("restriction", listed or (), bool(listed))
-            axes = (None, features) if len(labels) == 2 else (features,)
-            restrictions = arranged(restrictions, "restrictions", *axes)
-        value = arranged(value, "value", tested)
-        rows = np.atleast_2d(as_matrix(restrictions, "the restrictions"))
-        values = as_floats(value, "value")
-        return self._test_of(
-            self._core.test(rows, list(values) * (len(rows) if len(values) == 1 else 1))
-        )
 
     def anova(self) -> dict[str, FTest]:
         """Test whether each term can be left out, as R's ``drop1`` does. Returns them by name.
@@ -217,29 +146,6 @@ class LeastSquaresFit(GaussianFit):
         keys = [key for key in self._context.keys if gaps and has_column(frame, key)]
         settings["clusters"] = [key_of(frame, key, "clusters").read(named=False) for key in keys]
         return Diagnostics(*map(self._rows, self._core.diagnostics(inputs, targets, settings)))
-
-    def _estimates(self) -> dict[str, tuple[Any, Any]]:
-        return self._tests(0.95) if self._core.has_covariance() else Fit._estimates(self)
-
-    def conf_int(self, level: float = 0.95) -> tuple[Array, Array]:
-        """Return a confidence interval for each coefficient.
-
-        Parameters
-        ----------
-        level : float
-            The probability that the interval covers, between 0 and 1.
-
-        Returns
-        -------
-        lower, upper : array, shape (M,) or (M, K)
-
-        Raises
-        ------
-        ValueError
-            If the fit has bounds, or ``level`` is out of range.
-        """
-        lower, upper = self._core.conf_int(as_float(level, "level"))
-        return self._rows(lower), self._rows(upper)
 
     def summary(self) -> Summary:
         """Return the table of coefficients and statistics: text, which a notebook shows as HTML."""

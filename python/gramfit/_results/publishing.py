@@ -16,7 +16,7 @@ _STATISTICS = {
     "ll": "log_likelihood",
     "fvalue": "f_statistic",
     "fstat_1st": "first_stage_f",
-    **{n: n for n in ("r2", "aic", "bic", "df_resid", "f_pvalue", "edf", "lam")},
+    **{n: n for n in ("r2", "aic", "bic", "df_resid", "f_pvalue", "edf", "lam", "deviance")},
 }
 
 

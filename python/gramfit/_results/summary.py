@@ -9,6 +9,7 @@ from .._warnings import listing
 from .tables import estimates_of
 
 _HEADER = ["", "coef", "std err", "t", "P>|t|", "[0.025", "0.975]"]
+_NORMAL_HEADER = ["", "coef", "std err", "z", "P>|z|", "[0.025", "0.975]"]
 _FORMATS = [".6g", ".4g", ".4g", ".3g", ".6g", ".6g"]
 BY_CLUSTERS = ("clustered", "jackknife")
 _QUANTILES = [0, 0.25, 0.5, 0.75, 1]
@@ -74,7 +75,7 @@ def _common_notes(fit: Any) -> list[str]:
     if factors := [f"{name} ({len(levels)} levels)" for name, (levels, _) in fit.absorbed.items()]:
         notes.insert(0, f"absorbed: {', '.join(factors)}")
     notes += fit._caveats()
-    if dependent:
+    if dependent and not np.isnan(fit.coef).any():
         has_errors = "stderr" in fit._estimates()
         effect = "standard errors are undefined (nan)" if has_errors else "values are not unique"
         notes.append(f"The columns {listing(dependent)} are linearly dependent, so their {effect}.")
@@ -137,7 +138,8 @@ def _coefficient_sections(fit: Any, kind: str, notes: Iterable[list[str]]) -> It
     names, table = estimates_of(fit)
     for k, (cells, own) in enumerate(zip(np.stack(list(table.values())).T, notes, strict=True)):
         rows = [[name, *map(format, row, _FORMATS)] for name, row in zip(names, cells, strict=True)]
-        yield _Section(_title(kind, fit, k), _HEADER[: 1 + len(table)], rows, own)
+        header = _NORMAL_HEADER if "z" in table else _HEADER
+        yield _Section(_title(kind, fit, k), header[: 1 + len(table)], rows, own)
 
 
 def summarise(fit: Any) -> Summary:
@@ -174,37 +176,31 @@ def summarise_fit(fit: Any) -> Summary:
     return _summary_of(_coefficient_sections(fit, type(fit).__name__.removesuffix("Fit"), notes))
 
 
-def _term_sections(fit: Any) -> Iterator[_Section]:
+def _term_table(fit: Any, kind: str, k: int, notes: list[str], last: list[str]) -> _Section:
+    core, rows, stiff = fit._core, [], []
+    lams, variances = core.lams, core.variances
+    for term, edf in zip(fit._summands, core.term_edf[:, k], strict=True):
+        own = slice(term.first_lam, term.first_lam + term.lam_count)
+        lists = (", ".join(f"{v:.4g}" for v in a[own, k]) or "-" for a in (lams, variances))
+        rows.append([term.name, str(term.count), f"{edf:.2f}", *lists])
+        if term.smooth and edf > _NEARLY_ALL * (term.count - 1):
+            stiff.append(
+                f"{term.name} uses nearly all of its {term.count} columns, so it may be too "
+                "stiff; raise k."
+            )
+    header = ["term", "columns", "edf", "lam", "variance"]
+    return _Section(_title(kind, fit, k), header, rows, notes + stiff + last)
+
+
+def _term_sections(fit: Any, kind: str, notes: Iterable[list[str]]) -> Iterator[_Section]:
     core, terms, common = fit._core, fit._summands, _common_notes(fit)
-    lams, variances, term_edf = core.lams, core.variances, core.term_edf
     names, coef = fit.feature_names, core.coef
     if core.errors() != "classical":
         common.insert(0, f"standard errors: {_errors_used(core)}")
     free = [j for t in terms if t.lam_count == 0 for j in range(t.first, t.first + t.count)]
     stderr = fit.stderr.reshape(coef.shape)
-    totals = [fit.baseline, fit.noise_var, fit.edf, fit.log_evidence, fit.r2, fit.aic]
-    for k, (baseline, noise_var, total_edf, evidence, r2, aic) in enumerate(
-        np.column_stack(totals)
-    ):
-        rows, notes = (
-            [],
-            [
-                f"baseline {baseline:.6g}, noise variance {noise_var:.6g}",
-                f"R^2 {r2:.6g}, AIC {aic:.6g}",
-                f"effective degrees of freedom {total_edf:.4g}, log evidence {evidence:.6g}",
-            ],
-        )
-        for term, edf in zip(terms, term_edf[:, k], strict=True):
-            own = slice(term.first_lam, term.first_lam + term.lam_count)
-            lists = (", ".join(f"{v:.4g}" for v in a[own, k]) or "-" for a in (lams, variances))
-            rows.append([term.name, str(term.count), f"{edf:.2f}", *lists])
-            if term.smooth and edf > _NEARLY_ALL * (term.count - 1):
-                notes.append(
-                    f"{term.name} uses nearly all of its {term.count} columns, so it may be too "
-                    "stiff; raise k."
-                )
-        header = ["term", "columns", "edf", "lam", "variance"]
-        yield _Section(_title("Additive", fit, k), header, rows, notes + common)
+    for k, own in enumerate(notes):
+        yield _term_table(fit, kind, k, own, common)
         if free:
             rows = [[names[j], f"{coef[j, k]:.6g}", f"{stderr[j, k]:.4g}"] for j in free]
             yield _Section("Unpenalised coefficients", _HEADER[:3], rows, [])
@@ -212,7 +208,39 @@ def _term_sections(fit: Any) -> Iterator[_Section]:
 
 def summarise_additive(fit: Any) -> Summary:
     """Lay out an `AdditiveFit`."""
-    return _summary_of(_term_sections(fit))
+    totals = [fit.baseline, fit.noise_var, fit.edf, fit.log_evidence, fit.r2, fit.aic]
+    notes = (
+        [
+            f"baseline {baseline:.6g}, noise variance {noise_var:.6g}",
+            f"R^2 {r2:.6g}, AIC {aic:.6g}",
+            f"effective degrees of freedom {edf:.4g}, log evidence {evidence:.6g}",
+        ]
+        for baseline, noise_var, edf, evidence, r2, aic in np.column_stack(totals)
+    )
+    return _summary_of(_term_sections(fit, "Additive", notes))
+
+
+def summarise_glm(fit: Any) -> Summary:
+    """Lay out a `GLMFit`."""
+    name, power = fit._core.family()
+    kind = {"binomial": "Logistic", "tweedie": f"Tweedie({power:g})"}.get(name, name.title())
+    notes = [
+        f"deviance {fit.deviance:.6g} on {fit.df_resid:.6g} degrees of freedom, "
+        f"null deviance {fit.null_deviance:.6g}",
+        f"dispersion {fit.dispersion:.6g}, log-likelihood {fit.log_likelihood:.6g}, "
+        f"AIC {fit.aic:.6g}",
+    ]
+    if fit.classes:
+        notes.insert(0, "the log odds are those of {1!r} against {0!r}".format(*fit.classes))
+    if fit.lam > 0:
+        notes.append(f"lam {fit.lam:.6g}, l1_ratio {fit.l1_ratio:g}")
+    if len(fit.lams):
+        baseline = np.ravel(fit.baseline)[0]
+        notes.append(f"baseline {baseline:.6g}, effective degrees of freedom {fit.edf:.4g}")
+        return _summary_of(_term_sections(fit, kind, [notes]))
+    if fit._core.has_covariance():
+        notes.append(f"standard errors: {'posterior' if fit.lam else _errors_used(fit._core)}")
+    return _summary_of(_coefficient_sections(fit, kind, [notes + _common_notes(fit)]))
 
 
 def _known(values: Any) -> Any:
