@@ -100,7 +100,7 @@ def test_bayesian_ridge_is_scikit_learns_without_its_hyperpriors():
 
 @pytest.mark.parametrize("model", ALL)
 def test_pipelines_searches_and_pickles(model):
-    target = y > 0 if is_classifier(model) else y
+    target = y > 0 if is_classifier(model) else np.exp(y)
     step = type(model).__name__.lower()
     search = GridSearchCV(
         make_pipeline(StandardScaler(), clone(model)),
@@ -256,3 +256,29 @@ def test_a_level_that_a_training_fold_lacks_is_known_from_its_dtype():
     ours = adapters.Ridge().fit(frame[1:], y[1:])
     peer = linear_model.Ridge().fit(pd.get_dummies(frame)[1:], y[1:])
     assert_allclose(ours.predict(frame), peer.predict(pd.get_dummies(frame)))
+
+
+@pytest.mark.parametrize("weights", [None, w])
+@pytest.mark.parametrize(
+    ("name", "arguments", "target"),
+    [
+        ("LogisticRegression", {"C": 0.3}, np.where(y > y.mean(), "up", "down")),
+        ("LogisticRegression", {"C": np.inf, "class_weight": "balanced"}, y > 0.5),
+        ("LogisticRegression", {"C": 0.2, "l1_ratio": 0.7, "solver": "saga"}, y > 0),
+        ("PoissonRegressor", {"alpha": 0.2}, np.floor(np.exp(y))),
+        ("GammaRegressor", {"fit_intercept": False}, np.exp(y)),
+        ("TweedieRegressor", {"power": 1.4, "alpha": 0}, np.floor(np.exp(y))),
+        ("TweedieRegressor", {}, y),
+    ],
+)
+def test_the_generalized_models_are_scikit_learns(name, arguments, target, weights):
+    arguments = {"solver": "newton-cholesky", "tol": 1e-12, "max_iter": 10_000} | arguments
+    ours, peer = (
+        getattr(module, name)(**arguments).fit(X, target, weights)
+        for module in (adapters, linear_model)
+    )
+    assert_allclose(ours.coef_, peer.coef_, atol=1e-7, strict=True)
+    assert_allclose(ours.intercept_, peer.intercept_, atol=1e-7, strict=True)
+    method = "predict_proba" if is_classifier(ours) else "predict"
+    assert_allclose(getattr(ours, method)(X), getattr(peer, method)(X), rtol=1e-6)
+    assert ours.score(X, target) == pytest.approx(peer.score(X, target))

@@ -8,8 +8,10 @@ from .._extras import needs_extra as _needs_extra
 with _needs_extra("sklearn"):
     from ._additive import AdditiveRegressor
     from ._bayesian import BayesianRidge
+    from ._glm import GammaRegressor, PoissonRegressor, TweedieRegressor
     from ._lasso import ElasticNet, Lasso
     from ._lasso_cv import ElasticNetCV, LassoCV
+    from ._logistic import LogisticRegression
     from ._ridge import LinearRegression, Ridge, RidgeClassifier
     from ._ridge_cv import RidgeClassifierCV, RidgeCV
 
@@ -18,11 +20,15 @@ __all__ = [
     "BayesianRidge",
     "ElasticNet",
     "ElasticNetCV",
+    "GammaRegressor",
     "Lasso",
     "LassoCV",
     "LinearRegression",
+    "LogisticRegression",
+    "PoissonRegressor",
     "Ridge",
     "RidgeCV",
     "RidgeClassifier",
     "RidgeClassifierCV",
+    "TweedieRegressor",
 ]

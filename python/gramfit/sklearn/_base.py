@@ -35,6 +35,13 @@ def checked_alphas(values: Any, name: str) -> list[float]:
     return alphas
 
 
+def total_weight(X: Any, common: dict[str, Any]) -> float:
+    """What turns ``alpha`` into λ. A bad row weight is left for the kernel to name."""
+    weights = common["weights"]
+    total = np.shape(X)[0] if weights is None else weights.sum(dtype=float)
+    return float(total) if 0 < total < np.inf else 1.0
+
+
 def _is_frame(X: Any) -> bool:
     return isinstance(nw.from_native(X, pass_through=True), nw.DataFrame)
 
@@ -172,15 +179,19 @@ class Adapter(BaseEstimator):
             coef = coef[0]
         return coef, np.array(fit.intercept, dtype)[()] if self.fit_intercept else 0.0
 
+    def _values(self, fit: Fit, rows: Any) -> Any:
+        return fit.predict(rows)
+
     def _decide(self, X: Any) -> Any:
         rows, dtype = self._new_rows(X)
         given = np.asarray(self.basis_coef_)
         coef, intercept = self._fitted_values(np.result_type(given, np.float32))
-        if np.array_equal(given, coef) and np.all(self.intercept_ == intercept):
-            values = self._result.predict(rows)
+        same = (self.intercept_ == intercept) | (np.isnan(self.intercept_) & np.isnan(intercept))
+        if np.array_equal(given, coef, equal_nan=True) and np.all(same):
+            fit = self._result
         else:  # The caller has changed them.
-            values = self._result._with(given.T, self.intercept_).predict(rows)
-        values = values.astype(dtype, copy=False)
+            fit = self._result._with(given.T, self.intercept_)
+        values = self._values(fit, rows).astype(dtype, copy=False)
         return values.ravel() if given.ndim == 1 else values
 
     def _decide_with_std(self, X: Any) -> tuple[Any, Any]:
@@ -214,8 +225,11 @@ class Classifier(ClassifierMixin, Adapter):
         self.classes_ = binarizer.classes_
         if self.class_weight:
             given = 1.0 if common["weights"] is None else common["weights"]
-            common["weights"] = given * compute_sample_weight(self.class_weight, y)
+            common["weights"] = given * self._weights_of_classes(y, common["weights"])
         return y, binarizer.transform(y)
+
+    def _weights_of_classes(self, y: Any, weights: Any) -> Any:
+        return compute_sample_weight(self.class_weight, y)
 
     def decision_function(self, X: Any) -> Any:
         """Return the score of each class, or of the second if there are two."""

@@ -9,14 +9,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from .._basis.basis import Basis
 from .._estimators.lasso import lasso
 from .._results.fits import Fit
-from ._base import Adapter, checked_alphas
-
-
-def total_weight(X: Any, common: dict[str, Any]) -> float:
-    """What turns ``alpha`` into λ. A bad row weight is left for the kernel to name."""
-    weights = common["weights"]
-    total = np.shape(X)[0] if weights is None else weights.sum(dtype=float)
-    return float(total) if 0 < total < np.inf else 1.0
+from ._base import Adapter, checked_alphas, total_weight
 
 
 class BaseElasticNet(RegressorMixin, Adapter):

@@ -15,8 +15,8 @@ from .._input import options as _options
 from .._input.arrays import as_float, as_floats, as_whole
 from .._results.fits import Fit
 from .._results.penalised import LassoCVFit
-from ._base import checked_alphas, routing_enabled
-from ._lasso import BaseElasticNet, total_weight
+from ._base import checked_alphas, routing_enabled, total_weight
+from ._lasso import BaseElasticNet
 
 
 class _QuietFit(LassoCVFit):
