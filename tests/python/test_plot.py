@@ -228,3 +228,25 @@ def test_rows_that_the_fit_left_out_may_have_unknown_levels():
     for plot in (gf.plot.residuals, gf.plot.effects):
         ax = np.ravel(plot(fit, frame, "y", ax=Figure().subplots()))[0]
         assert len(ax.collections[-1].get_offsets()) == len(frame) - 2
+
+
+def test_a_logistic_boundary_is_at_even_odds_and_names_its_classes(ax):
+    points, signs = gf.halfmoon(distance=-4, seed=0)
+    labels = np.where(signs > 0, "_up$", "down")
+    gf.plot.decision_boundary(gf.glm(points, labels, "binomial"), points, labels, ax=ax)
+    vertices = ax.collections[-1].get_paths()[0].vertices
+    assert_allclose(reference.glm(points, signs < 0, "binomial").predict(vertices), 0.5, atol=1e-3)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [" down", r" _up\$"]
+
+
+def test_counts_are_drawn_as_means_and_their_effects_on_the_scale_of_the_link(rng):
+    frame = pd.DataFrame({"x": rng.uniform(0, 2, 300)})
+    frame["y"] = rng.poisson(np.exp(frame.x))
+    fit, expected = gf.glm(frame, "y", "poisson"), reference.glm(frame.x, frame.y, "poisson")
+    grid, curve = gf.plot.fit_band(fit, frame, "y", ax=Figure().subplots()).lines[0].get_data()
+    assert_allclose(curve, expected.predict(grid))
+    panel = np.ravel(gf.plot.effects(fit, frame, "y", ax=Figure().subplots()))[0]
+    grid, curve = panel.lines[0].get_data()
+    assert_allclose(np.diff(curve) / np.diff(grid), expected.coef[0])
+    points = gf.plot.residuals(fit, frame, "y", ax=Figure().subplots()).collections[-1]
+    assert_allclose(points.get_offsets()[:, 1], frame.y - expected.predict(frame.x), atol=1e-9)

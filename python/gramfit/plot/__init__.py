@@ -14,6 +14,7 @@ from .._input.arrays import Array
 from .._input.data import Table, read
 from .._results.fits import Fit
 from .._results.gaussian import GaussianFit
+from .._results.glm import GLMFit
 from .._results.least_squares import LeastSquaresFit
 from .._results.penalised import ValidatedFit
 from ._drawing import (
@@ -31,6 +32,7 @@ from ._drawing import (
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes
+    from matplotlib.colors import LinearSegmentedColormap
 
     from ._coefficients import coefficients
     from ._panels import effects
@@ -55,6 +57,13 @@ def _unless_listed(ax: Axes, label: str) -> str | None:
     return None if label in ax.get_legend_handles_labels()[1] else label
 
 
+def _curve(fit: Fit, rows: Table) -> Array:
+    """The predictions. A generalized linear model is drawn at an offset of 0."""
+    if isinstance(fit, GLMFit):
+        return fit.predict(rows, offset=np.zeros(len(rows.dense([0]))))
+    return fit.predict(rows)
+
+
 class _Plane:
     """The columns of X that the fit reads, which must be as many as the plot has axes."""
 
@@ -72,7 +81,7 @@ class _Plane:
         gaps = fit._core.predictor.drops_missing
         fit._require_sources(X := fit._frame(X), names or ())
         table = read(X, "X", names, reads=lambda *_: uses, gaps=gaps)
-        fit.predict(table)  # It refuses an X that does not suit the fit.
+        _curve(fit, table)  # It refuses an X that does not suit the fit.
         self.points = table.dense(self._used).astype(np.float64)
 
     def name_axes(self, ax: Axes) -> None:
@@ -124,7 +133,8 @@ def fit_band(
     level : float
         The probability that the band covers.
     noise : bool
-        Whether the band is for new observations, or else for the curve itself.
+        Whether the band is for new observations, or else for the curve itself. That of a `GLMFit`
+        is always for its mean, at an offset of 0.
     target : int
         Which target to show, if the fit has several.
     ax : Axes, optional
@@ -152,14 +162,16 @@ def fit_band(
     plane = _Plane(fit, X, 1)
     points, ax = plane.points, axes_or_new(ax)
     grid = np.linspace(np.nanmin(points), np.nanmax(points), 10 * _GRID)
-    curve = pick(fit, fit.predict(plane.rows(grid)), target)
+    curve = pick(fit, _curve(fit, plane.rows(grid)), target)
     (line,) = ax.plot(grid, curve, color=color, label="fit" if label is None else label)
-    if isinstance(fit, GaussianFit) and fit._core.has_covariance():
-        lower, upper = (
-            pick(fit, edge, target)
-            for edge in fit.predict_interval(plane.rows(grid), level, noise=noise)
-        )
-        name = f"{100 * level:g}% band for {'new data' if noise else 'the curve'}"
+    if isinstance(fit, GaussianFit | GLMFit) and fit._core.has_covariance():
+        if isinstance(fit, GLMFit):
+            ends, what = fit.mean_interval(plane.rows(grid), level, offset=0 * grid), "the mean"
+        else:
+            ends = fit.predict_interval(plane.rows(grid), level, noise=noise)
+            what = "new data" if noise else "the curve"
+        lower, upper = (pick(fit, edge, target) for edge in ends)
+        name = f"{100 * level:g}% band for {what}"
         style: dict[str, Any] = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
         ax.fill_between(grid, lower, upper, label=_unless_listed(ax, name), **style)
     if values is not None:
@@ -182,6 +194,8 @@ def decision_boundary(
     label: str | None = None,
 ) -> Axes:
     """Draw two classes of points, and the curve on which the fit is midway between their labels.
+
+    For a logistic fit that is the probability ½, and the shading shows the others.
 
     Parameters
     ----------
@@ -209,7 +223,7 @@ def decision_boundary(
     points, ax = plane.points, axes_or_new(ax)
     whole = ~np.isnan(points.sum(axis=1) + labels)
     points, labels = points[whole], labels[whole]
-    low, high = _two_labels(labels)
+    low, high = (0, 1) if getattr(fit, "classes", ()) else _two_labels(labels)
     middle = low / 2 + high / 2
     margin = 0.08 * np.ptp(points, axis=0)
     x1, x2 = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, _GRID).T
@@ -217,10 +231,20 @@ def decision_boundary(
     x1 = x1 if ax.get_autoscalex_on() else np.linspace(*ax.get_xbound(), _GRID)
     x2 = x2 if ax.get_autoscaley_on() else np.linspace(*ax.get_ybound(), _GRID)
     grid = np.stack(np.meshgrid(x1, x2), axis=-1).reshape(-1, 2)
-    scores = pick(fit, fit.predict(plane.rows(grid)), target).reshape(_GRID, _GRID)
-    ax.contourf(x1, x2, scores, levels=[-np.inf, middle, np.inf], colors=["C1", "C0"], alpha=0.08)
+    scores = pick(fit, _curve(fit, plane.rows(grid)), target).reshape(_GRID, _GRID)
+    if classes := getattr(fit, "classes", ()):
+        # A colour bar would take room from the caller's axes, so the contours carry their values.
+        shades = LinearSegmentedColormap.from_list("odds", ["C1", "white", "C0"])
+        ax.contourf(x1, x2, scores, np.linspace(0, 1, 21), cmap=shades, alpha=0.25)
+        ax.clabel(ax.contour(x1, x2, scores, [0.1, 0.9], colors="0.5", linewidths=0.6), fontsize=8)
+    else:
+        ax.contourf(x1, x2, scores, [-np.inf, middle, np.inf], colors=["C1", "C0"], alpha=0.08)
+    low, high = classes or (low, high)
     for value, chosen, shade in ((high, labels > middle, "C0"), (low, labels <= middle, "C1")):
-        name = f"{value:{'+' if low < 0 else ''}g}".replace("-", "−")
+        if isinstance(value, str | bool) or isinstance(low, str):
+            name = f" {value}".replace("$", r"\$")  # A legend hides a label that starts with _.
+        else:
+            name = f"{value:{'+' if low < 0 else ''}g}".replace("-", "−")
         scatter(ax, *points[chosen].T, color=shade, label=_unless_listed(ax, name))
     color = "black" if color is None else color
     ax.contour(x1, x2, scores, levels=[middle], colors=[color], linewidths=1.2)

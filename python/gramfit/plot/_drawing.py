@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import _core
 from .._basis.terms import Linear
 from .._input.arrays import Array, as_whole, is_sparse
-from .._input.data import read, rows_of
+from .._input.data import read, read_targets, rows_of
 from .._input.named import has_column, separate
 from .._results.fits import Fit
+from .._results.glm import GLMFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,11 +38,14 @@ def pick(fit: Fit, values: Any, target: int) -> Any:
 def observed(fit: Fit, X: Any, y: Any, target: int) -> tuple[Any, Array]:
     """X and the target, which may be named, without the rows that lack a target or a weight.
 
-    Those took no part in the fit, which may not know their levels.
+    Those took no part in the fit, which may not know their levels. Two classes count as 0 and 1.
     """
     weights = fit._context.weights if has_column(X := fit._frame(X), fit._context.weights) else None
-    X, y, weights = separate(X, fit._target_names(X, y), weights)
-    if fit._core.predictor.drops_missing:
+    classes, gaps = list(getattr(fit, "classes", ())), fit._core.predictor.drops_missing
+    X, y, weights = separate(X, fit._target_names(X, y), weights, bool(classes))
+    if classes:
+        values = _core.positions(read_targets(y, None, gaps, True).data, 0, classes)
+    elif gaps:
         values = np.asarray(read(y, "y", gaps=True).dense(), np.float64)
         values = values.reshape(len(values), -1)
     else:
@@ -56,6 +61,17 @@ def observed(fit: Fit, X: Any, y: Any, target: int) -> tuple[Any, Array]:
             X = X.tocsr()[chosen] if is_sparse(X) else np.asanyarray(X)[chosen]
     last = values.shape[1] - 1
     return X, values[:, as_whole(target, "target", 0, last) if last else 0]
+
+
+def link_residuals(fit: Fit, X: Any, values: Array, target: int) -> Array:
+    """The residuals on the scale of the terms' effects, to first order."""
+    fitted = pick(fit, fit.predict(X), target)
+    residuals: Array = values - fitted
+    if not isinstance(fit, GLMFit):
+        return residuals
+    with np.errstate(divide="ignore", invalid="ignore"):
+        residuals /= fitted * (1 - fitted) if fit.family == "binomial" else fitted
+    return residuals
 
 
 def scatter(ax: Any, x: Array, y: Array, most: int = _MOST_POINTS, **style: Any) -> None:

@@ -22,6 +22,7 @@ from ._drawing import (
     NAMED,
     legend,
     legend_for,
+    link_residuals,
     name_axis,
     observed,
     pick,
@@ -112,7 +113,7 @@ class _Painter:
             X, values = (X, None) if y is None else observed(fit, X, y, target)
             self._table = fit._table(X)
             if values is not None:
-                self._residuals = values - pick(fit, fit.predict(X), target)
+                self._residuals = link_residuals(fit, X, values, target)
         target = as_whole(target, "target", 0, np.size(fit.intercept) - 1)
         self._factor = fit._core.band_factor(level, target) if fit._core.has_covariance() else 0.0
 
