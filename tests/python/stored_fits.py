@@ -37,4 +37,9 @@ def fitted(version=3):
     if version >= 3:
         text = "y ~ [x ~ I(x**3) + I(x**5)] | g[z]"
         fits["iv"] = gf.fit(text, FRAME, errors=gf.DriscollKraay(1, time="h"))
+        counts = FRAME.assign(y=(ROW**2 % 5) * (FRAME.g != 2))
+        with warnings.catch_warnings(action="ignore", category=gf.SeparationWarning):
+            fits["poisson"] = gf.fit("y ~ x + C(g) + offset(z)", counts, family="poisson")
+        classes = FRAME.assign(y=np.where(3 + 2 * FRAME.x > ROW**2 % 7, "yes", "no"))
+        fits["logistic"] = gf.fit("y ~ s(x, k=5) | g", classes, family="binomial")
     return fits | wide

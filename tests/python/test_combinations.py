@@ -232,6 +232,78 @@ def test_each_cell_equals_the_dense_reference_or_is_in_the_table(name, storage):
         data = draw(rng, storage, shrunk)
 
 
+GLM_PENALTIES = {
+    "none": ({}, set()),
+    "ridge": ({"lam": LAM}, {"lam > 0"}),
+    "lasso": ({"lam": LAM, "l1_ratio": 0.8}, {"lam > 0", "l1_ratio > 0"}),
+    "own": ({"lams": [LAM]}, {"a Smooth or shrunk term"}),
+}
+
+
+def check_glm(name, fit, data, factors, errors, options):
+    """The optimum is the least-squares fit of its own working targets, with its working weights."""
+    Phi, w, frame, y = (part[data.kept] for part in (data.Phi, data.w, data.frame, data.y))
+    X, absorb = frame if data.basis else sparse.csr_array(Phi), absorb_of(frame, factors) or None
+    link = fit.linear_predictor(X, absorb=absorb, offset=0)
+    mean = np.exp(link + frame.u.to_numpy() / 4)
+    if fit.family == "binomial":
+        mean = mean / (1 + mean)
+    slope = mean * (1 - mean) if fit.family == "binomial" else mean
+    curvature = w * (1 if fit.family == "gamma" else slope)
+    t = link + (y - mean) / slope
+    levels = {name: reference.categorical(frame[name]) for name in "fg"}
+    levels["F"] = reference.product(frame.u, levels["f"])
+    dummies = np.column_stack([w * 0 + 1, *map(levels.get, factors)])
+    m = Phi.shape[1]
+    shape = {"none": np.zeros(m), "own": data.own}.get(name, options.get("penalty", np.ones(m)))
+    share = 0.8 * (name == "lasso")
+    P = LAM * (1 - share) * (np.diag(shape) if shape.ndim == 1 else shape)
+    deviations = np.sqrt(np.average((Phi - np.average(Phi, 0, w)) ** 2, 0, w))
+    units = deviations ** int(options["standardize"])
+    Phi, bounds = Phi / units, options.get("bounds") and np.outer(options["bounds"], units).tolist()
+    expected = expected_fit(Phi, dummies, t, curvature, P, LAM * share, bounds)[0]
+    assert_allclose(link, expected, rtol=0, atol=1e-8)
+    if name != "lasso" and not bounds and errors != "jackknife":
+        Z, S = np.hstack([Phi, dummies]), np.pad(P, (0, dummies.shape[1]))
+        clusters = frame.cluster.to_numpy()
+        expected = expected_stderr(Z, t, curvature, S, errors, clusters, fit.dispersion)
+        assert fit.stderr[0] * units[0] == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("name", GLM_PENALTIES)
+def test_each_cell_of_glm_is_at_its_optimum_or_in_the_table(name, storage):
+    if name == "own" and storage == "sparse":
+        pytest.skip("a sparse matrix has no named terms")
+    rng = np.random.default_rng([list(GLM_PENALTIES).index(name), list(STORAGES).index(storage)])
+    arguments, own = GLM_PENALTIES[name]
+    effects = ["", "f", "fg"] + ["fF"] * (storage != "sparse")
+    shapes = [None] + ["diagonal", "matrix"] * (name != "none")
+    data, families = None, itertools.cycle(["binomial", "poisson", "gamma"])
+    for factors, errors, penalty, bounded, standardize in itertools.product(
+        effects, ERRORS, shapes, *[[False, True]] * 2
+    ):
+        if data is None:
+            data, family = draw(rng, storage, name == "own"), next(families)
+            data.y = np.where(data.kept | (data.w == 0), rng.integers(1, 6, N), np.nan)
+            data.y = {"binomial": data.y / 6, "poisson": data.y - 1, "gamma": data.y}[family]
+        options, choices = options_of(data, factors, errors, penalty, bounded, standardize)
+        choices |= own | {"glm"}
+        given = {"family": family, "offset": data.frame.u / 4, "errors": "classical"}
+        given |= arguments | options
+        reasons = [why for a, b, why in _core.refusals() if choices & {*a} and choices & {*b}]
+        if reasons:
+            with pytest.raises(ValueError, match="|".join(map(re.escape, reasons))):
+                run("glm", data, given)
+            continue
+        try:
+            check_glm(name, run("glm", data, given), data, factors, errors, options)
+        except Exception as error:
+            error.add_note(f"{family=}, {factors=}, {errors=}, {penalty=}, {bounded=}")
+            raise
+        data = None
+
+
 def test_the_manual_shows_the_table_of_refusals(root):
     page = (root / "docs/combining.md").read_text().split("## What is refused")[1]
     rows = [f"| {', '.join(a)} | {', '.join(b)} | {why} |" for a, b, why in _core.refusals()]
