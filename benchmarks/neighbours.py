@@ -174,6 +174,7 @@ def run(races: Races, description: str | None) -> None:
     warnings.filterwarnings("ignore", "the best lam")
     warnings.filterwarnings("ignore", ".* singleton fixed effect")
     warnings.simplefilter("ignore", gf.RankWarning)
+    warnings.simplefilter("ignore", gf.SeparationWarning)
     header("job", "gramfit", "peer", "ratio", "target")
     for name, (make, peer, target) in races.items():
         if only not in name:

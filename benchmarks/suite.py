@@ -2,13 +2,19 @@
 
 from typing import Any, ClassVar
 
-from . import additive, inference, lasso, many, neighbours, tables
+from . import additive, glm, inference, lasso, many, neighbours, tables
 from .in_r import InR
 from .splines import PSpline
 from .workloads import JOBS, SHAPES, numpy_ridge
 
 RACES = (
-    neighbours.RACES | tables.RACES | additive.RACES | many.RACES | inference.RACES | lasso.RACES
+    neighbours.RACES
+    | tables.RACES
+    | additive.RACES
+    | many.RACES
+    | inference.RACES
+    | lasso.RACES
+    | glm.RACES
 )
 _WORK = {work.name: work for work in SHAPES + JOBS}
 
