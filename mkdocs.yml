@@ -9,6 +9,7 @@ nav:
       - additive.md
       - choosing.md
       - lasso.md
+      - glm.md
       - inference.md
       - panels.md
       - combining.md
