@@ -113,7 +113,7 @@ class LogisticRegression(Classifier):
         common = self._common(X, sample_weight)
         y, labels = self._encode(y, common)
         check_classification_targets(y)
-        present = y if common["weights"] is None else y[common["weights"] != 0]
+        present = y[common["weights"] != 0] if np.shape(common["weights"]) == y.shape else y
         if len(present) and (present == present[0]).all():
             raise ValueError(f"y has only one class, {present[0]!r}; give rows of two")
         if labels.shape[1] > 1:
