@@ -20,7 +20,7 @@ with needs_extra("dask"):
     import dask.base
     from dask.delayed import delayed
 
-    from ._streaming.partitions import blocks_of, require_one_order
+    from ._input.partitions import blocks_of, require_one_order
 
 __all__ = ["moments"]
 

@@ -14,8 +14,8 @@ import dask.base
 import numpy as np
 from dask.delayed import delayed
 
-from .._input.arrays import is_sparse
-from .._input.data import rows_of
+from .arrays import is_sparse
+from .data import rows_of
 
 # The start of the names of the tasks that put out a data frame's shuffled partitions. Dask has no
 # other way to tell that a collection comes out of a shuffle.
