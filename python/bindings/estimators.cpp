@@ -19,63 +19,64 @@ py::tuple moons(Index n, double radius, double width, double distance,
 
 void bind_estimators(py::module_& module) {
   module.def("least_squares", [](py::handle x, py::handle y, py::handle options) {
-    return estimate(x, y, options, least_squares);
+    return estimate(x, y, options,
+                    [](auto& settings, auto&... data) { return least_squares(data..., settings); });
   });
   module.def("ridge",
              [](py::handle x, py::handle y, const std::vector<double>& lam, py::handle options) {
-               return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
-                 return ridge(a, b, lam, settings);
+               return estimate(x, y, options, [&](auto& settings, auto&... data) {
+                 return ridge(data..., lam, settings);
                });
              });
   module.def("ridge_cv", [](py::handle x, py::handle y, py::handle search, py::handle options) {
-    return estimate(x, y, options, [how = to_search(search)](auto& a, auto& b, auto& settings) {
-      return detail::ridge_cv_deferring_path(a, b, how, settings);
+    return estimate(x, y, options, [how = to_search(search)](auto& settings, auto&... data) {
+      return detail::ridge_cv_deferring_path(data..., how, settings);
     });
   });
   module.def("lasso", [](py::handle x, py::handle y, const std::vector<double>& lam,
                          double l1_ratio, py::handle options) {
-    return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
-      return lasso(a, b, lam, l1_ratio, settings);
+    return estimate(x, y, options, [&](auto& settings, auto&... data) {
+      return lasso(data..., lam, l1_ratio, settings);
     });
   });
   module.def("lasso_cv", [](py::handle x, py::handle y, py::handle search, double l1_ratio,
                             py::handle options) {
-    return estimate(x, y, options, [&, how = to_search(search)](auto& a, auto& b, auto& settings) {
-      return lasso_cv(a, b, how, l1_ratio, settings);
+    return estimate(x, y, options, [&, how = to_search(search)](auto& settings, auto&... data) {
+      return lasso_cv(data..., how, l1_ratio, settings);
     });
   });
   module.def("held_out_residuals",
              [](py::handle x, py::handle y, const std::vector<double>& lams, py::handle options) {
-               return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
-                 return detail::held_out_residuals(a, b, lams, settings);
+               return estimate(x, y, options, [&](auto& settings, auto& inputs, auto& targets) {
+                 return detail::held_out_residuals(inputs, targets, lams, settings);
                });
              });
   module.def("bayes", [](py::handle x, py::handle y, py::handle prior, py::handle options) {
-    return estimate(x, y, options, [belief = to_prior(prior)](auto& a, auto& b, auto& settings) {
-      return bayes(a, b, belief, settings);
+    return estimate(x, y, options, [belief = to_prior(prior)](auto& settings, auto&... data) {
+      return bayes(data..., belief, settings);
     });
   });
   module.def("additive", [](py::handle x, py::handle y, const Lams& lams, py::handle options) {
-    return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
-      return additive(a, b, lams, settings);
+    return estimate(x, y, options, [&](auto& settings, auto&... data) {
+      return additive(data..., lams, settings);
     });
   });
   module.def("iv", [](py::handle x, py::handle y, const Basis& endogenous, const Basis& instruments,
                       py::handle options) {
-    return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
-      return iv(a, b, endogenous, instruments, settings);
+    return estimate(x, y, options, [&](auto& settings, auto&... data) {
+      return iv(data..., endogenous, instruments, settings);
     });
   });
   module.def("glm", [](py::handle x, py::handle y, const std::string& family, double power,
                        double lam, double l1_ratio, const Lams& lams, py::handle options) {
-    return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
-      return glm(a, b, {detail::family_named(family).value(), power}, {lam, l1_ratio, lams},
+    return estimate(x, y, options, [&](auto& settings, auto&... data) {
+      return glm(data..., {detail::family_named(family).value(), power}, {lam, l1_ratio, lams},
                  settings);
     });
   });
   module.def("outline", [](py::handle x, py::handle y, py::handle search, py::handle options) {
-    return estimate(x, y, options, [how = to_search(search)](auto& a, auto& b, auto& settings) {
-      return detail::outline(a, b, how, settings);
+    return estimate(x, y, options, [how = to_search(search)](auto& settings, auto&... data) {
+      return detail::outline(data..., how, settings);
     });
   });
   module.def("gram", [](py::handle x, py::handle options) {

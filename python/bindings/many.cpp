@@ -60,13 +60,13 @@ void bind_many(py::module_& module) {
     read_into(window, "by", shape.by);
     read_into(window, "min_rows", shape.min_rows);
     read_into(window, "halflife", shape.halflife);
-    return estimate(x, y, options, [&](auto& a, auto& b, auto& settings) {
+    return estimate(x, y, options, [&](auto& settings, auto& a, auto& b) {
       return rolling(a, b, shape, {lam, errors}, settings);
     });
   });
   module.def("grouped", [](py::handle x, py::handle y, py::handle by, double lam, bool errors,
                            py::handle options) {
-    return estimate(x, y, options, [&, keys = to_data(by)](auto& a, auto& b, auto& settings) {
+    return estimate(x, y, options, [&, keys = to_data(by)](auto& settings, auto& a, auto& b) {
       return grouped(a, b, keys, {lam, errors}, settings);
     });
   });

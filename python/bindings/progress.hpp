@@ -1,7 +1,7 @@
 // What `progress=` means for one call.
 #pragma once
 
-#include "bindings.hpp"
+#include "row_source.hpp"
 
 namespace gramfit::python {
 
@@ -24,12 +24,19 @@ class Watched {
   bool shows_bar_ = false;
 };
 
-/// Converts the arguments that all estimators share, then calls one without the GIL.
+/// Converts the arguments that all estimators share, then calls estimator(options, x, y) without
+/// the GIL. If it takes a RowSource in place of those two, x may be the function for one.
 template <class Estimator>
 auto estimate(py::handle x, py::handle y, py::handle options, Estimator estimator) {
   const Watched watched(options);
+  if constexpr (std::is_invocable_v<Estimator, const Options&, RowSource&>) {
+    if (PyCallable_Check(x.ptr()) != 0) {
+      PythonRows rows(x);
+      return released([&] { return estimator(watched.options, static_cast<RowSource&>(rows)); });
+    }
+  }
   return released([&, inputs = to_data(x), targets = to_data(y)] {
-    return estimator(inputs, targets, watched.options);
+    return estimator(watched.options, inputs, targets);
   });
 }
 

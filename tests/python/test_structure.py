@@ -6,7 +6,7 @@ import re
 
 # Each folder may include only from itself and those before it.
 FOLDERS = [
-    *("runtime", "kernels", "algebra", "data", "basis", "design", "gram", "fixed_effects"),
+    *("runtime", "kernels", "algebra", "data", "scan", "basis", "design", "gram", "fixed_effects"),
     *("penalty", "equations", "solvers/direct", "solvers/dual", "solvers/cg"),
     *("solvers/active_set", "solvers/batched", "solvers", "tuning", "results", "mixed"),
     *("inference", "io", "estimators", "glm", "datasets"),
@@ -41,6 +41,7 @@ def test_the_public_headers_and_the_bindings_see_nothing_private(root):
         "bindings.hpp",
         "gil.hpp",
         "progress.hpp",
+        "row_source.hpp",
     }
 
 

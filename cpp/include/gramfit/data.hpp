@@ -89,6 +89,7 @@ struct Data {
   /// For the columns that hold codes. Only Basis::categorical reads those.
   std::map<Index, Dictionary> dictionaries;
   std::optional<Sparse> sparse;  ///< Read in place of the above, if it is set.
+  Index first_row = 0;           ///< What errors call its first row.
 };
 
 namespace detail {

@@ -14,3 +14,4 @@
 #include <gramfit/matrix.hpp>
 #include <gramfit/moments.hpp>
 #include <gramfit/options.hpp>
+#include <gramfit/row_source.hpp>

@@ -6,6 +6,7 @@
 #include "basis/term.hpp"
 #include "runtime/random.hpp"
 #include "runtime/refuse.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -33,7 +34,22 @@ std::vector<Level> in_order(const Dictionary& dictionary, const std::vector<std:
   return levels;
 }
 
+SeenLevels seen_in(const Dictionary& dictionary, const std::vector<char>& used) {
+  const std::vector<std::int32_t> ranks = ranks_of(dictionary);
+  SeenLevels seen{in_order(dictionary, ranks, used), {}};
+  if (dictionary.ordered && !std::ranges::is_sorted(dictionary.levels, level_less))
+    seen.order = in_order(dictionary, ranks, std::vector<char>(used.size(), 1));
+  return seen;
+}
+
 }  // namespace
+
+Index ColumnStatistics::row_count() const { return scan_ != nullptr ? scan_->rows() : x_->rows(); }
+
+void ColumnStatistics::for_each_block(const std::function<bool(Rows)>& visit) const {
+  if (scan_ == nullptr) return for_each_block({0, x_->rows()}, visit);
+  scan_->for_each_window(*runtime_, [&](Rows window) { for_each_block(window, visit); });
+}
 
 void ColumnStatistics::for_each_block(Rows all, const std::function<bool(Rows)>& visit) const {
   std::array<double, blocking::kRows> weights{};
@@ -72,11 +88,7 @@ SeenLevels ColumnStatistics::read_codes(Index col) const {
     return count < used.size();
   });
   if (needs_gram) require_room(count, *x_, col);
-  const std::vector<std::int32_t> ranks = ranks_of(dictionary);
-  SeenLevels seen{in_order(dictionary, ranks, used), {}};
-  if (dictionary.ordered && !std::ranges::is_sorted(dictionary.levels, level_less))
-    seen.order = in_order(dictionary, ranks, std::vector<char>(used.size(), 1));
-  return seen;
+  return seen_in(dictionary, used);
 }
 
 SeenLevels ColumnStatistics::read_numbers(Index col) const {
@@ -105,7 +117,11 @@ SeenLevels ColumnStatistics::read_numbers(Index col) const {
 }
 
 const std::vector<Level>& ColumnStatistics::levels(Index col) {
-  if (x_ != nullptr && !seen_.contains(col)) {
+  if (scan_ != nullptr && !seen_.contains(col)) {
+    const Coder& coder = scan_->input(col).coder;
+    if (needs_gram) require_room(coder.in_use, *x_, col);
+    seen_[col] = merged(seen_in(coder.dictionary, coder.used), {});
+  } else if (x_ != nullptr && !seen_.contains(col)) {
     seen_[col] = merged(x_->dictionary(col) != nullptr ? read_codes(col) : read_numbers(col), {});
   }
   return seen_[col].levels;
@@ -114,6 +130,8 @@ const std::vector<Level>& ColumnStatistics::levels(Index col) {
 std::pair<double, double> ColumnStatistics::extremes(Index col, double origin) const {
   const Source column = x_->select({col});
   column.require_numbers();
+  if (scan_ != nullptr)
+    return {(scan_->input(col).least - origin).hi, (scan_->input(col).greatest - origin).hi};
   const Index slab_rows = blocking::kMostSlabBlocks * blocking::kRows;
   const Index slabs = divide_up(x_->rows(), slab_rows);
   VecD least = VecD::Constant(slabs, kInfinity);
@@ -173,8 +191,8 @@ std::array<double, 3> ColumnStatistics::exact_range(Index col) const {
 }
 
 std::vector<double> ColumnStatistics::values(Index col) const {
-  require_memory(static_cast<double>(x_->rows()), "the quantiles of ", x_->rows(), " rows");
-  std::vector<double> all(x_->rows());
+  require_memory(static_cast<double>(row_count()), "the quantiles of ", row_count(), " rows");
+  std::vector<double> all(row_count());
   Index count = 0;
   for_each_block([&](Rows rows) {
     x_->load(rows, col, nullptr, {&all[count], nullptr, 0, rows.count, 1});
@@ -183,6 +201,18 @@ std::vector<double> ColumnStatistics::values(Index col) const {
   });
   all.resize(count);
   return all;
+}
+
+std::vector<double> ColumnStatistics::distinct_values(Index col) const {
+  if (scan_ != nullptr) return scan_->input(col).distinct.values();
+  DistinctSample sample;
+  std::array<double, blocking::kRows> block{};
+  for_each_block([&](Rows rows) {
+    x_->load(rows, col, nullptr, {block.data(), nullptr, 0, rows.count, 1});
+    for (Index i = 0; i < rows.count; ++i) sample.add(block[i]);
+    return true;
+  });
+  return sample.values();
 }
 
 Index ColumnStatistics::count_outside(Index col, const std::array<double, 3>& range) const {
@@ -201,32 +231,31 @@ Index ColumnStatistics::count_outside(Index col, const std::array<double, 3>& ra
 MatD ColumnStatistics::sample(const Indices& cols, Index most, std::uint64_t seed) const {
   const Source source = x_->select(cols);
   source.require_numbers();
+  most = std::min(most, row_count());
+  require_memory(3 * cells(most, source.cols()), "a sample of ", most, " rows");
   // Reservoir sampling.
   const RandomStream stream(seed);
-  Indices chosen;
+  MatD points(source.cols(), most);
+  Indices ordinals(most);
   Index passed = 0;
   for_each_block([&](Rows rows) {
     for (Index i = 0; i < rows.count; ++i, ++passed) {
-      const auto place =
-          static_cast<Index>(stream.uniform(passed) * static_cast<double>(passed + 1));
-      if (passed < most) {
-        chosen.push_back(rows[i]);
-      } else if (place < most) {
-        chosen[place] = rows[i];
-      }
+      const Index place =
+          passed < most
+              ? passed
+              : static_cast<Index>(stream.uniform(passed) * static_cast<double>(passed + 1));
+      if (place >= most) continue;
+      ordinals[place] = passed;
+      source.load({rows[i], 1}, 0, nullptr, {&points(0, place), nullptr, 1, 1, source.cols()});
+      if (!points.col(place).allFinite()) source.require_finite(rows[i]);
     }
     return true;
   });
-  std::ranges::sort(chosen);
-  const Index count = std::ssize(chosen);
-  require_memory(3 * cells(count, source.cols()), "a sample of ", count, " rows");
-  MatD points(count, source.cols());
-  source.load({0, count, chosen.data()}, 0, nullptr,
-              {points.data(), nullptr, count, count, source.cols()});
-  if (!points.allFinite()) {
-    for (const Index row : chosen) source.require_finite(row);
-  }
-  return points.transpose();
+  Indices order = first_indices(std::min(most, passed));
+  std::ranges::sort(order, {}, [&](Index place) { return ordinals[place]; });
+  MatD sorted(points.rows(), order.size());
+  for (Index j = 0; j < sorted.cols(); ++j) sorted.col(j) = points.col(order[j]);
+  return sorted;
 }
 
 SeenLevels merged(const SeenLevels& a, const SeenLevels& b) {

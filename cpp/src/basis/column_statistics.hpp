@@ -9,6 +9,8 @@
 
 namespace gramfit::detail {
 
+class Scan;
+
 /// The levels that one column has shown.
 struct SeenLevels {
   std::vector<Level> levels;
@@ -26,9 +28,10 @@ struct SmoothSizes {
 
 class ColumnStatistics {
  public:
-  /// The arguments must outlive this object.
-  ColumnStatistics(const Source& x, const std::optional<Source>& weights, Runtime& runtime)
-      : x_(&x), weights_(weights ? &*weights : nullptr), runtime_(&runtime) {}
+  /// The arguments must outlive this object. With a scan, the first two are its staged columns.
+  ColumnStatistics(const Source& x, const std::optional<Source>& weights, Runtime& runtime,
+                   Scan* scan = nullptr)
+      : x_(&x), weights_(weights ? &*weights : nullptr), runtime_(&runtime), scan_(scan) {}
   /// For rows that are gone, of which only the levels are known.
   explicit ColumnStatistics(LevelsByColumn seen) : seen_(std::move(seen)) {}
 
@@ -41,6 +44,8 @@ class ColumnStatistics {
   /// How many rows lie outside such a range.
   [[nodiscard]] Index count_outside(Index col, const std::array<double, 3>& range) const;
   [[nodiscard]] std::vector<double> values(Index col) const;
+  /// All of them, or some thousands. Which ones does not depend on the order of the rows.
+  [[nodiscard]] std::vector<double> distinct_values(Index col) const;
   /// Up to `most` rows, one a column. Which ones depends only on their order among those present.
   [[nodiscard]] MatD sample(const Indices& cols, Index most, std::uint64_t seed) const;
   [[nodiscard]] Runtime& runtime() const { return *runtime_; }
@@ -56,9 +61,8 @@ class ColumnStatistics {
  private:
   /// Calls visit(rows) for the present ones among each block of these rows, until it returns false.
   void for_each_block(Rows all, const std::function<bool(Rows)>& visit) const;
-  void for_each_block(const std::function<bool(Rows)>& visit) const {
-    for_each_block({0, x_->rows()}, visit);
-  }
+  void for_each_block(const std::function<bool(Rows)>& visit) const;
+  [[nodiscard]] Index row_count() const;
   void require_finite(Rows rows, Index col, const double* values) const;
   [[nodiscard]] std::pair<double, double> extremes(Index col, double origin) const;
   void require_range(Index col, double origin, std::pair<double, double> ends) const;
@@ -68,6 +72,7 @@ class ColumnStatistics {
   const Source* x_ = nullptr;
   const Source* weights_ = nullptr;
   Runtime* runtime_ = nullptr;
+  Scan* scan_ = nullptr;
   LevelsByColumn seen_;
 };
 

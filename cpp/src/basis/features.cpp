@@ -260,10 +260,10 @@ void Features::blame(const Source& x, Index row, Index feature) const {
     if (feature >= bound.span.first + bound.span.count) continue;
     x.select(bound.inputs).require_finite(row);
     bound.require_seen(x, {row, 1});
-    bound.term->blame(row, feature - bound.span.first);
+    bound.term->blame(x.row_number(row), feature - bound.span.first);
     break;
   }
-  refuse("feature ", feature, " overflows at row ", row, " of X; rescale X");
+  refuse("feature ", feature, " overflows at row ", x.row_number(row), " of X; rescale X");
 }
 
 }  // namespace gramfit::detail

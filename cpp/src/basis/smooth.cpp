@@ -11,8 +11,6 @@ namespace detail {
 namespace {
 
 constexpr Index kUsualSmooth = 20;
-// The knots are quantiles of so many rows.
-constexpr Index kKnotSample = 8192;
 // Values that differ by less than this part of their size were meant to be the same.
 constexpr double kSameValue = 1e-12;
 
@@ -48,10 +46,9 @@ VecD capped_gaps(const VecD& gaps, Index count) {
 
 // Half of the knots follow the distinct values, which serves a skewed input. The other half follow
 // the distances, which serves the tails. A far value or an empty stretch takes at most one cell.
-std::vector<double> placed_knots(const MatD& sample, const std::array<double, 3>& range,
+std::vector<double> placed_knots(std::vector<double> values, const std::array<double, 3>& range,
                                  Index fewest, Index most) {
-  std::vector<double> values =
-      to_vector(VecD((sample.transpose().array() - range[0]).max(range[1]).min(range[2])));
+  for (double& value : values) value = std::clamp(value - range[0], range[1], range[2]);
   values.insert(values.end(), {range[1], range[2]});
   std::ranges::sort(values);
   const auto is_same = [](double a, double b) {
@@ -190,10 +187,9 @@ class PendingSmooth : public SmoothTerm {
     if (shape_.k > 0) return std::make_shared<RangedSmooth>(shape_, range, std::vector<double>());
     SmoothSizes& sizes = statistics.sizes;
     if (sizes.wanted.size() == sizes.learnt.size()) sizes.wanted.push_back(sizes.usual);
-    const std::vector<double> knots =
-        placed_knots(statistics.sample(inputs, kKnotSample, 0), range,
-                     std::max(1, shape_.order + 1 - shape_.degree),
-                     sizes.wanted[sizes.learnt.size()] - shape_.degree);
+    const std::vector<double> knots = placed_knots(
+        statistics.distinct_values(inputs[0]), range, std::max(1, shape_.order + 1 - shape_.degree),
+        sizes.wanted[sizes.learnt.size()] - shape_.degree);
     const SmoothShape shape{std::ssize(knots) - 1 + shape_.degree, shape_.degree, shape_.order};
     auto term = std::make_shared<RangedSmooth>(shape, range, knots);
     sizes.learnt.push_back(term.get());

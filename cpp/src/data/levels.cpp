@@ -170,7 +170,7 @@ void LevelReader::require_seen(Rows rows) const {
     for (Index i = 0; i < part.count; ++i) {
       if (positions[i] != Levels::kUnseen) continue;
       refuse("X has the unseen level ", level_quoted(level_of(column_, 0, column_.at(part[i], 0))),
-             " at row ", part[i], ", column ", column_.column_name(0),
+             " at row ", column_.row_number(part[i]), ", column ", column_.column_name(0),
              "; add it to the levels, or give it no effect with Categorical(unseen=\"zero\")");
     }
   }

@@ -130,6 +130,7 @@ Source::Source(std::shared_ptr<const ComputedColumns> computed, Index first, Ind
 Source::Source(const Data& data, const char* role)
     : Source(data.columns.empty() && !data.sparse ? data.matrix : View{}, role) {
   names_ = &data.names;
+  first_row_ = &data.first_row;
   if (data.sparse) {
     sparse_ = std::make_shared<const SparseSource>(*data.sparse, role);
     matrix_ = {nullptr, data.sparse->rows, data.sparse->cols, 0, 0, data.sparse->values.type};
@@ -450,8 +451,8 @@ void Source::require_finite(Index row) const {
     const double value = at(row, j).hi;
     if (std::isfinite(value)) continue;
     const char* gap = is_empty_cell(row, j) ? "an empty cell" : "a NaN";
-    refuse(role_, " has ", std::isnan(value) ? gap : "an infinity", " at row ", row, ", column ",
-           column_name(j), "; drop or replace such values first",
+    refuse(role_, " has ", std::isnan(value) ? gap : "an infinity", " at row ", row_number(row),
+           ", column ", column_name(j), "; drop or replace such values first",
            std::isnan(value) && names_ != nullptr && role_ != std::string("cv")
                ? ", or fit with missing=\"drop\""
                : "");

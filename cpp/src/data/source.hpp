@@ -89,6 +89,10 @@ class Source {
   /// Whether both are one column, in the same memory and with the same levels.
   [[nodiscard]] bool is_same_column(const Source& other) const;
   [[nodiscard]] const char* role() const { return role_; }
+  /// For errors.
+  [[nodiscard]] Index row_number(Index row) const {
+    return row + (first_row_ != nullptr ? *first_row_ : 0);
+  }
   /// For errors: the name in quotes, or else the position.
   [[nodiscard]] std::string column_name(Index col) const;
 
@@ -135,6 +139,7 @@ class Source {
   std::shared_ptr<const Data> owned_;
   const Data* table_ = nullptr;
   const std::vector<std::string>* names_ = nullptr;
+  const Index* first_row_ = nullptr;
   std::shared_ptr<const std::vector<Indices>> chunk_ends_;
   const std::map<Index, Dictionary>* dictionaries_ = nullptr;  // Null if there are none.
   std::shared_ptr<const SparseSource> sparse_;

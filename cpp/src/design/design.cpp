@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/refuse.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -167,6 +168,23 @@ Design Design::transformed(const RowTransform& transform) const {
   rest.transform_ = &transform;
   rest.transform_columns_ = first_indices(m() + k());
   return rest;
+}
+
+Design Design::scanning(Scan* scan) const {
+  Design whole = *this;
+  if (scan == nullptr) return whole;
+  whole.rows_ = scan->sample();
+  whole.scan_ = scan;
+  whole.key_rows_ = scan->key_rows();
+  return whole;
+}
+
+Index Design::count() const { return scan_ != nullptr ? scan_->rows() : rows_.count; }
+
+Index Design::key_count() const { return scan_ != nullptr ? scan_->key_count() : x_.rows(); }
+
+std::optional<Source> Design::key_weights(Runtime& runtime) const {
+  return scan_ != nullptr ? scan_->key_weights(weights_, runtime) : weights_;
 }
 
 Index Design::block_rows() const {

@@ -8,6 +8,8 @@
 
 namespace gramfit::detail {
 
+class Scan;
+
 /// A step on each packed block, such as taking off absorbed effects.
 class RowTransform {
  public:
@@ -71,16 +73,51 @@ class Design {
   [[nodiscard]] Design with_rows(Rows rows) const {
     Design part = *this;
     part.rows_ = rows;
+    part.scan_ = nullptr;
     return part;
   }
+  /// Unless that is null, the design of all its rows. The columns must be those that it stages.
+  [[nodiscard]] Design scanning(Scan* scan) const;
 
+  /// For a scan, a pass over these goes through all its rows. To any other reader they are a
+  /// sample.
   [[nodiscard]] Rows all() const { return rows_; }
+  /// How many rows a pass goes through.
+  [[nodiscard]] Index count() const;
+  /// Null for rows in memory.
+  [[nodiscard]] Scan* scan() const { return scan_; }
+  [[nodiscard]] bool scans(Rows rows) const {
+    return scan_ != nullptr && rows.index == nullptr && rows.first == 0 &&
+           rows.count == rows_.count;
+  }
   [[nodiscard]] Index m() const { return features_.count(); }
   [[nodiscard]] Index k() const { return y_ ? y_->cols() : 0; }
   [[nodiscard]] const Source& x() const { return x_; }
   [[nodiscard]] const Features& features() const { return features_; }
   [[nodiscard]] const std::optional<Source>& y() const { return y_; }
   [[nodiscard]] const std::optional<Source>& weights() const { return weights_; }
+
+  // Factors, clusters and folds have a code for each row of the keys. In memory those are the rows
+  // themselves, and for a scan the rows of its KeyTable.
+
+  [[nodiscard]] Index key_count() const;
+  [[nodiscard]] Index key_row(Index row) const {
+    return key_rows_ != nullptr ? key_rows_[row] : row;
+  }
+  [[nodiscard]] std::optional<Source> key_weights(Runtime& runtime) const;
+  /// For these rows, the values that their keys have. They are put in `room` unless they lie in
+  /// order.
+  template <class T>
+  const T* of_keys(const T* values, Rows rows, T* room) const {
+    if (key_rows_ == nullptr && rows.index == nullptr) return values + rows.first;
+    for (Index i = 0; i < rows.count; ++i) room[i] = values[key_row(rows[i])];
+    return room;
+  }
+  template <class T>
+  const T* of_keys(const T* values, Rows rows, std::vector<T>& room) const {
+    if (key_rows_ != nullptr || rows.index != nullptr) room.resize(rows.count);
+    return of_keys(values, rows, room.data());
+  }
 
   // How a block stores the features.
 
@@ -140,6 +177,8 @@ class Design {
 
   [[nodiscard]] Design on_same_rows(Design other) const {
     other.rows_ = rows_;
+    other.scan_ = scan_;
+    other.key_rows_ = key_rows_;
     other.transform_ = transform_;
     other.transform_columns_ = transform_columns_;
     if (transform_ != nullptr) other.transform_columns_.resize(other.m() + other.k());
@@ -158,6 +197,8 @@ class Design {
 
   Source x_;
   Rows rows_;
+  Scan* scan_ = nullptr;
+  const Index* key_rows_ = nullptr;
   const RowTransform* transform_ = nullptr;
   Indices transform_columns_;  // Which of its columns each feature and target is.
   Features features_;

@@ -7,6 +7,7 @@
 #include "basis/placement.hpp"
 #include "design/seen_cells.hpp"
 #include "runtime/refuse.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit::detail {
 
@@ -20,6 +21,11 @@ ModelFrame::ModelFrame(const Data& x, const Data* y, const Basis& basis, const O
   require_same_rows(x_, y_, weights_);
   basis_ = place(basis, names_, x_.cols());
   if (options.missing == Missing::drop) drop_gaps(watch, runtime);
+}
+
+ModelFrame::ModelFrame(Scan& scan, const Basis& basis, Runtime& runtime, bool coded_targets)
+    : ModelFrame(scan.x(), &scan.y(), basis, scan.weighting(), runtime, {{}, {}, coded_targets}) {
+  scan_ = &scan;
 }
 
 ModelFrame ModelFrame::watching(const Watch& watch, Runtime& runtime) const {
@@ -98,12 +104,12 @@ void ModelFrame::require_rows() const {
 }
 
 Design ModelFrame::design(Runtime& runtime, SmoothSizes* sizes) const {
-  ColumnStatistics statistics(x_, weights_, runtime);
+  ColumnStatistics statistics(x_, weights_, runtime, scan_);
   statistics.needs_gram =
       !has_penalties(basis_);  // A large random effect is eliminated without one.
   if (sizes != nullptr) statistics.sizes = {sizes->usual, sizes->wanted, {}};
   Basis learnt = learn(basis_, names_, x_.cols(), statistics);
-  if (!statistics.needs_gram) learnt = with_seen_cells(learnt, x_, weights_, runtime);
+  if (!statistics.needs_gram) learnt = with_seen_cells(learnt, x_, weights_, scan_, runtime);
   if (sizes != nullptr) *sizes = std::move(statistics.sizes);
   return design(Features(learnt, x_, shared_names(names_)));
 }

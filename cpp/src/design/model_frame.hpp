@@ -22,6 +22,9 @@ class ModelFrame {
   ModelFrame(const Data& x, const Data* y, const Basis& basis, const Options& options,
              Runtime& runtime, const Watch& watch = {}, const Names* names = nullptr);
 
+  /// For the columns that a scan stages, after its survey.
+  ModelFrame(Scan& scan, const Basis& basis, Runtime& runtime, bool coded_targets);
+
   /// The same data, where other gaps drop a row.
   [[nodiscard]] ModelFrame watching(const Watch& watch, Runtime& runtime) const;
 
@@ -37,7 +40,8 @@ class ModelFrame {
   /// Throws unless there is something to fit.
   void require_rows() const;
   [[nodiscard]] Design design(Features features) const {
-    return {x_, std::move(features), y_, weights_};
+    Design rows(x_, std::move(features), y_, weights_);
+    return scan_ != nullptr ? rows.scanning(scan_) : std::move(rows);
   }
   /// The same for the frame's own basis, which learns from these rows. It reads and fills in
   /// `sizes`.
@@ -61,6 +65,7 @@ class ModelFrame {
   std::optional<Source> given_weights_;
   std::shared_ptr<const RowMask> mask_;  // Null unless some row is dropped.
   bool emptied_ = false;
+  Scan* scan_ = nullptr;
 };
 
 }  // namespace gramfit::detail

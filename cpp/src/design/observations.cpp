@@ -4,6 +4,7 @@
 
 #include "basis/column_statistics.hpp"
 #include "design/pass.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -38,11 +39,12 @@ Source offset_column(const Data& offset, Index rows) {
 
 Observations::Observations(Response described, Classes known, Source y,
                            std::optional<Source> weights, std::optional<Source> offset,
-                           Runtime& runtime)
+                           Runtime& runtime, Scan* scan)
     : response(std::move(described)),
       y_(std::move(y)),
       weights_(std::move(weights)),
-      offset_(std::move(offset)) {
+      offset_(std::move(offset)),
+      scan_(scan) {
   const Family family = response.family;
   if (y_.cols() != 1)
     refuse("y has ", y_.cols(),
@@ -66,16 +68,30 @@ Observations::Observations(Response described, Classes known, Source y,
   survey(runtime);
 }
 
+void Observations::for_each_window(Runtime& runtime, const std::function<void(Rows)>& visit) const {
+  if (scan_ == nullptr) return visit({0, y_.rows()});
+  scan_->for_each_window(runtime, visit);
+}
+
 void Observations::find_classes(bool has_trials, Runtime& runtime) {
   std::vector<Level>& classes = response.classes;
-  if (y_.dictionary(0) != nullptr) {
+  std::set<double> values;  // The ends of the range, and one more if there is one.
+  if (scan_ != nullptr) {
+    for (const auto& [value, weight] : scan_->target_sums().weight_of) values.insert(value);
+  }
+  if (y_.dictionary(0) != nullptr && scan_ != nullptr) {
+    const std::vector<std::int32_t> ranks = ranks_of(*y_.dictionary(0));
+    std::map<std::int32_t, Level> ranked;
+    for (const double code : values)
+      ranked[ranks[static_cast<Index>(code)]] = level_of(y_, 0, code);
+    for (auto& [rank, level] : ranked) classes.push_back(std::move(level));
+  } else if (y_.dictionary(0) != nullptr) {
     ColumnStatistics statistics(y_, weights_, runtime);
     statistics.needs_gram = false;
     classes = statistics.levels(0);
   } else {
-    std::set<double> values;  // The ends of the range, and one more if there is one.
     Observed seen{};
-    for (Index first = 0; first < y_.rows(); first += blocking::kRows) {
+    for (Index first = 0; first < y_.rows() && scan_ == nullptr; first += blocking::kRows) {
       if (first % kObservedSlab == 0) runtime.poll();
       load(Rows{0, y_.rows()}.slice(first, blocking::kRows), seen);
       const double low = values.empty() ? kNaN : *values.begin();
@@ -107,28 +123,38 @@ void Observations::survey(Runtime& runtime) {
   const double least = excludes_zero(response.family) ? std::numeric_limits<double>::min() : 0.0;
   const double greatest = binomial ? 1.0 : std::numeric_limits<double>::max();
   const bool whole = !response.classes.empty();
-  Observed seen{};
-  for (Index first = 0; first < y_.rows(); first += blocking::kRows) {
-    if (first % kObservedSlab == 0) runtime.poll();
-    load(Rows{0, y_.rows()}.slice(first, blocking::kRows), seen);
-    const auto fine = [&](const auto& y, const auto& weights, const auto& offset) {
-      // A product with 0 shows a value that is not finite.
-      return ((y + weights + offset) * 0.0).sum() == 0 && weights.minCoeff() >= 0 &&
-             y.minCoeff() >= least && y.maxCoeff() <= greatest &&
-             (!whole || (y * (1 - y)).maxCoeff() == 0);
-    };
-    const auto y = head_of(seen.y, seen.count);
-    const auto weights = head_of(seen.weights, seen.count);
-    const auto offset = head_of(seen.offset, seen.count);
-    for (Index i = fine(y, weights, offset) ? seen.count : 0; i < seen.count; ++i) {
-      if (!fine(y.segment(i, 1), weights.segment(i, 1), offset.segment(i, 1))) blame(first + i);
-    }
-    for (Index i = 0; i < seen.count && offset_; ++i) {
-      if (weights[i] == 0) continue;
-      least_offset_ = std::min(least_offset_, offset[i]);
-      greatest_offset_ = std::max(greatest_offset_, offset[i]);
-    }
+  // A scan's own survey has seen all but the family.
+  if (scan_ != nullptr &&
+      (whole || (scan_->target().least.hi >= least && scan_->target().greatest.hi <= greatest))) {
+    least_offset_ = offset_ ? scan_->offset().least.hi : 0.0;
+    greatest_offset_ = offset_ ? scan_->offset().greatest.hi : 0.0;
+    return;
   }
+  Observed seen{};
+  for_each_window(runtime, [&](Rows window) {
+    for (Index first = 0; first < window.count; first += blocking::kRows) {
+      if (first % kObservedSlab == 0) runtime.poll();
+      load(window.slice(first, blocking::kRows), seen);
+      const auto fine = [&](const auto& y, const auto& weights, const auto& offset) {
+        // A product with 0 shows a value that is not finite.
+        return ((y + weights + offset) * 0.0).sum() == 0 && weights.minCoeff() >= 0 &&
+               y.minCoeff() >= least && y.maxCoeff() <= greatest &&
+               (!whole || (y * (1 - y)).maxCoeff() == 0);
+      };
+      const auto y = head_of(seen.y, seen.count);
+      const auto weights = head_of(seen.weights, seen.count);
+      const auto offset = head_of(seen.offset, seen.count);
+      for (Index i = fine(y, weights, offset) ? seen.count : 0; i < seen.count; ++i) {
+        if (!fine(y.segment(i, 1), weights.segment(i, 1), offset.segment(i, 1)))
+          blame(window[first + i]);
+      }
+      for (Index i = 0; i < seen.count && offset_; ++i) {
+        if (weights[i] == 0) continue;
+        least_offset_ = std::min(least_offset_, offset[i]);
+        greatest_offset_ = std::max(greatest_offset_, offset[i]);
+      }
+    }
+  });
   if (least_offset_ > greatest_offset_) least_offset_ = greatest_offset_ = 0;
 }
 
@@ -148,7 +174,8 @@ void Observations::blame(Index row) const {
             "weights; for more classes, fit each against the rest"
       : excludes_zero(family) ? "a gamma target is positive; for zeros, use a Tweedie power below 2"
                               : join("a ", name_of(family.kind), " target must not be negative");
-  refuse("y has ", level_quoted(level_of(y_, 0, y_.at(row, 0))), " at row ", row, "; ", needs);
+  refuse("y has ", level_quoted(level_of(y_, 0, y_.at(row, 0))), " at row ", y_.row_number(row),
+         "; ", needs);
 }
 
 void Observations::load_weights(Rows rows, const Columns& out) const {
@@ -158,9 +185,26 @@ void Observations::load_weights(Rows rows, const Columns& out) const {
     std::fill(std::fill_n(out.hi, rows.count, 1.0), out.hi + out.rows, 0.0);
   }
   if (weight_scale != 1) values_of(out) *= weight_scale;
-  for (Index i = 0; i < rows.count && left_out; ++i) {
-    if ((*left_out)[rows[i]] != 0) out.hi[i] = 0;
-  }
+  if (!left_out) return;
+  std::array<std::uint8_t, blocking::kRows> marks{};
+  left_out(rows, marks.data());
+  for (Index i = 0; i < rows.count; ++i) out.hi[i] = marks[i] != 0 ? 0.0 : out.hi[i];
+}
+
+Indices Observations::list_left_out(Runtime& runtime) const {
+  Indices listed;
+  if (!left_out) return listed;
+  for_each_window(runtime, [&](Rows window) {
+    for (Index first = 0; first < window.count; first += blocking::kRows) {
+      const Rows rows = window.slice(first, blocking::kRows);
+      std::array<std::uint8_t, blocking::kRows> marks{};
+      left_out(rows, marks.data());
+      for (Index i = 0; i < rows.count; ++i) {
+        if (marks[i] != 0) listed.push_back(y_.row_number(rows[i]));
+      }
+    }
+  });
+  return listed;
 }
 
 void Observations::load(Rows rows, Observed& out) const {
@@ -202,23 +246,40 @@ double Observations::centre_offsets() {
 
 VecD Observations::sum(Index size, Runtime& runtime,
                        const std::function<void(const Observed&, double*)>& visit) const {
-  const Rows all{0, y_.rows()};
-  const Index slabs = divide_up(all.count, kObservedSlab);
-  MatD parts(size, slabs);
-  const double cycles = kCyclesOfAnObservation * static_cast<double>(all.count);
-  runtime.for_each(slabs, runtime.threads_for(slabs, cycles), [&](Index slab, int) {
-    const Rows rows = all.slice(slab * kObservedSlab, kObservedSlab);
-    VecD own = VecD::Zero(size);
-    Observed seen{};
-    for (Index first = 0; first < rows.count; first += blocking::kRows) {
-      load(rows.slice(first, blocking::kRows), seen);
-      visit(seen, own.data());
-    }
-    parts.col(slab) = own;
+  VecD sums = VecD::Zero(size);
+  for_each_window(runtime, [&](Rows all) {
+    const Index slabs = divide_up(all.count, kObservedSlab);
+    MatD parts(size, slabs);
+    const double cycles = kCyclesOfAnObservation * static_cast<double>(all.count);
+    runtime.for_each(slabs, runtime.threads_for(slabs, cycles), [&](Index slab, int) {
+      const Rows rows = all.slice(slab * kObservedSlab, kObservedSlab);
+      VecD own = VecD::Zero(size);
+      Observed seen{};
+      for (Index first = 0; first < rows.count; first += blocking::kRows) {
+        load(rows.slice(first, blocking::kRows), seen);
+        visit(seen, own.data());
+      }
+      parts.col(slab) = own;
+    });
+    for (Index slab = 0; slab < slabs; ++slab) sums += parts.col(slab);
   });
-  VecD totals = VecD::Zero(size);
-  for (Index slab = 0; slab < slabs; ++slab) totals += parts.col(slab);
-  return totals;
+  return sums;
+}
+
+VecD Observations::totals(Runtime& runtime) const {
+  if (scan_ == nullptr || left_out) {
+    return sum(2, runtime, [](const Observed& seen, double* out) {
+      out[0] += head_of(seen.weights, seen.count).sum();
+      out[1] += (head_of(seen.weights, seen.count) * head_of(seen.y, seen.count)).sum();
+    });
+  }
+  const Scan::TargetSums& known = scan_->target_sums();
+  VecD sums(2);
+  sums << known.weight.hi, known.weighted.hi;
+  for (const auto& [value, weight] : known.weight_of) {
+    if (classes_ && classes_->find(level_of(y_, 0, value)) == 1) sums[1] = weight.hi;
+  }
+  return sums;
 }
 
 // The constant lies between those for the least and the greatest offset. Newton's method takes over
@@ -250,16 +311,18 @@ double Observations::null_constant(double mean, Runtime& runtime) const {
 }
 
 NullFit Observations::null_fit(bool has_constant, Runtime& runtime) const {
-  const VecD totals = sum(2, runtime, [](const Observed& seen, double* out) {
-    out[0] += head_of(seen.weights, seen.count).sum();
-    out[1] += (head_of(seen.weights, seen.count) * head_of(seen.y, seen.count)).sum();
-  });
-  if (totals[0] == 0) return {kNaN, kNaN, 0};
-  NullFit fit{totals[1] / totals[0]};
+  const VecD sums = totals(runtime);
+  if (sums[0] == 0) return {kNaN, kNaN, 0};
+  NullFit fit{sums[1] / sums[0]};
   if (fit.mean != 0 && !(fit.mean < kLargestMean && fit.mean > 1 / kLargestMean))
     refuse("y has the mean ", fit.mean, "; rescale it to between 1e-100 and 1e100");
   if (has_constant) fit.constant = null_constant(fit.mean, runtime);
   if (!std::isfinite(fit.constant)) return fit;
+  if (!response.classes.empty() && !offset_) {
+    fit.deviance = 2 * (sums[1] * std::log1p(std::exp(-fit.constant)) +
+                        (sums[0] - sums[1]) * std::log1p(std::exp(fit.constant)));
+    return fit;
+  }
   fit.deviance = sum(1, runtime, [&](const Observed& seen, double* out) {
     Observed::Values link;
     link.fill(fit.constant);

@@ -10,6 +10,11 @@
 
 namespace gramfit::detail {
 
+class Scan;
+
+/// Sets the marks of some of a block's rows to 1. Several threads may call it at once.
+using Marker = std::function<void(Rows, std::uint8_t* marks)>;
+
 /// One block of them. A row that is absent has the weight 0, and harmless values.
 struct Observed {
   using Values = std::array<double, blocking::kRows>;
@@ -46,9 +51,10 @@ class Observations {
   /// which two values from 0 to 1 are shares.
   enum class Classes : std::uint8_t { given, to_find, or_shares };
 
-  /// Throws for the first row that is present and has a bad value.
+  /// Throws for the first row that is present and has a bad value. With a scan, the columns are
+  /// those that it stages.
   Observations(Response described, Classes known, Source y, std::optional<Source> weights,
-               std::optional<Source> offset, Runtime& runtime);
+               std::optional<Source> offset, Runtime& runtime, Scan* scan = nullptr);
 
   void load(Rows rows, Observed& out) const;
   /// The weights that `load` gives.
@@ -57,14 +63,19 @@ class Observations {
   VecD sum(Index size, Runtime& runtime,
            const std::function<void(const Observed&, double*)>& visit) const;
   [[nodiscard]] NullFit null_fit(bool has_constant, Runtime& runtime) const;
+  /// The numbers of the rows that are left out.
+  [[nodiscard]] Indices list_left_out(Runtime& runtime) const;
   /// Takes the middle of their range off the offsets from now on, and returns that.
   double centre_offsets();
 
   Response response;
-  std::shared_ptr<const std::vector<std::uint8_t>> left_out;  // A mark for each row, or null.
+  Marker left_out;  // It may be empty.
   double weight_scale = 1;
 
  private:
+  void for_each_window(Runtime& runtime, const std::function<void(Rows)>& visit) const;
+  /// The sum of the weights, and that of the weighted targets.
+  [[nodiscard]] VecD totals(Runtime& runtime) const;
   void load_weights(Rows rows, const Columns& out) const;
   void find_classes(bool has_trials, Runtime& runtime);
   void survey(Runtime& runtime);
@@ -74,6 +85,7 @@ class Observations {
   Source y_;
   std::optional<Source> weights_;
   std::optional<Source> offset_;
+  Scan* scan_;
   std::shared_ptr<const Levels> classes_;  // Null where y is read as it is.
   std::optional<LevelReader> reader_;
   double offset_origin_ = 0;

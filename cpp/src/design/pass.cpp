@@ -1,5 +1,7 @@
 #include "design/pass.hpp"
 
+#include "scan/scan.hpp"
+
 namespace gramfit::detail {
 namespace {
 
@@ -16,7 +18,8 @@ Index slab_blocks(Index blocks, double cycles_per_block, double sums) {
 
 Pass::Pass(const Design& design, Rows rows, Index slab_blocks, Runtime& runtime, double cycles,
            double scratch, Index width)
-    : rows_(rows),
+    : scan_(design.scans(rows) ? design.scan() : nullptr),
+      rows_(rows),
       block_rows_(design.block_rows()),
       slab_rows_(block_rows_ * slab_blocks),
       slabs_(divide_up(rows.count, slab_rows_)),
@@ -29,7 +32,7 @@ Pass::Pass(const Design& design, Rows rows, Index slab_blocks, Runtime& runtime,
                    : 1),
       blocks_(threads_),
       runtime_(runtime),
-      stage_(runtime, rows.count) {}
+      stage_(runtime, scan_ != nullptr ? scan_->rows() : rows.count) {}
 
 Pass::Pass(const Design& design, Rows rows, double cycles_per_row, Runtime& runtime, double scratch)
     : Pass(design, rows,
@@ -48,6 +51,15 @@ Pass Pass::scattering(const Design& design, Index width, Runtime& runtime) {
   return {design, design.all(), blocks, runtime, cells(design.all().count, 4 * width), 0, width};
 }
 
+void Pass::for_each_window(const std::function<void()>& job) {
+  if (scan_ == nullptr) return job();
+  scan_->for_each_window(runtime_, [&](Rows window) {
+    rows_ = window;
+    slabs_ = divide_up(window.count, slab_rows_);
+    job();
+  });
+}
+
 void Pass::run_slab(Index slab, int worker, const Visitor& visit) {
   const Rows rows = rows_.slice(slab * slab_rows_, slab_rows_);
   for (Index first = 0; first < rows.count; first += block_rows_) {
@@ -59,8 +71,10 @@ void Pass::run_slab(Index slab, int worker, const Visitor& visit) {
 }
 
 void Pass::run(const Visitor& visit) {
-  runtime_.for_each(slabs_, threads_,
-                    [&](Index slab, int worker) { run_slab(slab, worker, visit); });
+  for_each_window([&] {
+    runtime_.for_each(slabs_, threads_,
+                      [&](Index slab, int worker) { run_slab(slab, worker, visit); });
+  });
 }
 
 template <class T>
@@ -69,13 +83,15 @@ Vec<T> Pass::sum(Index size, const std::function<void(const Visit&, T*)>& visit)
   std::vector<Vec<T>> parts(Runtime::window(threads_));
   const auto part_of = [&](Index slab) -> Vec<T>& { return parts[slab % std::ssize(parts)]; };
   TreeSum<T> tree;
-  runtime_.in_order(
-      slabs_, threads_,
-      [&](Index slab, int worker) {
-        T* sums = part_of(slab).setZero(padded).data();
-        run_slab(slab, worker, [&](const Visit& at) { visit(at, sums); });
-      },
-      [&](Index slab) { tree.add(part_of(slab)); });
+  for_each_window([&] {
+    runtime_.in_order(
+        slabs_, threads_,
+        [&](Index slab, int worker) {
+          T* sums = part_of(slab).setZero(padded).data();
+          run_slab(slab, worker, [&](const Visit& at) { visit(at, sums); });
+        },
+        [&](Index slab) { tree.add(part_of(slab)); });
+  });
   Vec<T> total = std::move(tree).total(size);
   total.conservativeResize(size);
   return total;
@@ -89,22 +105,24 @@ VecD Pass::scatter(Index size, const std::function<void(const Visit&, double*, d
   const Index padded = round_up(size, kPad);
   std::vector<Buffer<double>> buffers(Runtime::window(threads_));
   VecD total = VecD::Zero(size);
-  runtime_.in_order(
-      slabs_, threads_,
-      [&](Index slab, int worker) {
-        double* sums =
-            buffers[slab % std::ssize(buffers)].reserve(padded + (slab_rows_ + kPad) * width_);
-        std::fill_n(sums, size, 0.0);
-        double* out = sums + padded;
-        run_slab(slab, worker, [&](const Visit& at) {
-          visit(at, sums, std::exchange(out, out + at.rows.count * width_));
+  for_each_window([&] {
+    runtime_.in_order(
+        slabs_, threads_,
+        [&](Index slab, int worker) {
+          double* sums =
+              buffers[slab % std::ssize(buffers)].reserve(padded + (slab_rows_ + kPad) * width_);
+          std::fill_n(sums, size, 0.0);
+          double* out = sums + padded;
+          run_slab(slab, worker, [&](const Visit& at) {
+            visit(at, sums, std::exchange(out, out + at.rows.count * width_));
+          });
+        },
+        [&](Index slab) {
+          const double* sums = buffers[slab % std::ssize(buffers)].data();
+          total += Eigen::Map<const VecD>(sums, size);
+          merge(rows_.slice(slab * slab_rows_, slab_rows_), sums + padded);
         });
-      },
-      [&](Index slab) {
-        const double* sums = buffers[slab % std::ssize(buffers)].data();
-        total += Eigen::Map<const VecD>(sums, size);
-        merge(rows_.slice(slab * slab_rows_, slab_rows_), sums + padded);
-      });
+  });
   return total;
 }
 

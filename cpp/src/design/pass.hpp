@@ -1,5 +1,6 @@
 // The driver of the passes over the rows. It cuts them into slabs of blocks by shape alone, and
-// merges the slabs' results in order, so the threads never change a bit.
+// merges the slabs' results in order, so the threads never change a bit. A scan gives it
+// the rows a window at a time.
 #pragma once
 
 #include <algorithm>
@@ -90,8 +91,11 @@ class Pass {
  private:
   Pass(const Design& design, Rows rows, Index slab_blocks, Runtime& runtime, double cycles,
        double scratch, Index width);
+  /// Calls the job with `rows_` and `slabs_` set to each window in turn. In memory there is one.
+  void for_each_window(const std::function<void()>& job);
   void run_slab(Index slab, int worker, const Visitor& visit);
 
+  Scan* scan_;
   Rows rows_;
   Index block_rows_;
   Index slab_rows_;

@@ -14,8 +14,8 @@ constexpr double kMostEmptyCells = 1000;
 
 class CellFinder {
  public:
-  CellFinder(const Source& x, const std::optional<Source>& weights, Runtime& runtime)
-      : x_(x), weights_(weights), runtime_(runtime) {}
+  CellFinder(const Source& x, const std::optional<Source>& weights, Scan* scan, Runtime& runtime)
+      : x_(x), weights_(weights), scan_(scan), runtime_(runtime) {}
 
   [[nodiscard]] Basis thinned(const Basis& basis, bool shrunk) const {
     std::vector<std::shared_ptr<const PlacedTerm>> terms;
@@ -31,7 +31,7 @@ class CellFinder {
  private:
   [[nodiscard]] Indices cells_of(const std::vector<Basis>& factors) const {
     if (!std::ranges::all_of(factors, has_categories)) return {};
-    const Design left(x_, Features(factors[0], x_), {}, weights_);
+    const Design left = Design(x_, Features(factors[0], x_), {}, weights_).scanning(scan_);
     const Design right(x_, Features(factors[1], x_));
     const double all = cells(left.m(), right.m());
     if (all <= kMostEmptyCells || !is_category(left.features()) || !is_category(right.features()))
@@ -59,14 +59,15 @@ class CellFinder {
 
   const Source& x_;
   const std::optional<Source>& weights_;
+  Scan* scan_;
   Runtime& runtime_;
 };
 
 }  // namespace
 
 Basis with_seen_cells(const Basis& basis, const Source& x, const std::optional<Source>& weights,
-                      Runtime& runtime) {
-  return CellFinder(x, weights, runtime).thinned(basis, false);
+                      Scan* scan, Runtime& runtime) {
+  return CellFinder(x, weights, scan, runtime).thinned(basis, false);
 }
 
 }  // namespace gramfit::detail

@@ -9,6 +9,6 @@ namespace gramfit::detail {
 /// The basis, in which each shrunk product that is mostly empty keeps the cells that these rows
 /// have. The basis must be placed, and have learnt its levels.
 Basis with_seen_cells(const Basis& basis, const Source& x, const std::optional<Source>& weights,
-                      Runtime& runtime);
+                      Scan* scan, Runtime& runtime);
 
 }  // namespace gramfit::detail

@@ -33,6 +33,7 @@ GramColumns::GramColumns(NormalEquations& given, bool partial, std::optional<Col
 }
 
 bool GramColumns::prefers_columns(const Design& rows) {
+  if (rows.scan() != nullptr) return false;  // Each few columns would cost a scan.
   return (rows.structured() && rows.m() > kMostStructuredGram) ||
          rows.m() > std::max(rows.all().count, kMostWideGram);
 }

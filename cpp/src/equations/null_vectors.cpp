@@ -65,7 +65,7 @@ Residual measure_along(const Problem& problem, const Sums<double>& sums, const M
 MatD confirmed_null_vectors(const Problem& problem, const Sums<double>& sums, Runtime& runtime) {
   const Index m = sums.m();
   if (!problem.may_revisit() || problem.coordinates.from_block() || sums.count < cells(4, m) ||
-      cells(problem.rows->all().count, m) < kFewestValuesToConfirm) {
+      cells(problem.rows->count(), m) < kFewestValuesToConfirm) {
     return {};
   }
   const Scaling scaling(sums, problem.penalty, 0);

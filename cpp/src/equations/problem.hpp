@@ -62,7 +62,8 @@ constexpr Index kFewTargets = 8;
 
 /// Whether a problem can afford to refine until each coefficient has its digits.
 inline bool is_small(const Design& design) {
-  return design.k() <= kFewTargets && cells(design.all().count, design.m()) <= 10'000;
+  return design.k() <= kFewTargets && design.scan() == nullptr &&
+         cells(design.all().count, design.m()) <= 10'000;
 }
 
 }  // namespace gramfit::detail

@@ -46,7 +46,8 @@ const Design* Sample::rows(const Features& chosen) {
   if (found == variants_.end()) {
     Variant variant{rows_->with_features(chosen), nullptr};
     if (factors_ != nullptr)
-      variant.absorbed = std::make_unique<Absorbed>(variant.rows, *factors_, runtime);
+      variant.absorbed =
+          std::make_unique<Absorbed>(variant.rows, *factors_, slack_of_effects, runtime);
     variants_.push_front(std::move(variant));
     found = variants_.begin();
   }

@@ -52,6 +52,7 @@ class Sample {
 
   bool intercept;
   Precision precision;
+  double slack_of_effects = 1;  // See Absorbed.
   Runtime& runtime;
 
  private:

@@ -34,7 +34,8 @@ bool well_conditioned(MatD corner, Index m, Runtime& runtime) {
 bool single_pays(const Design& design, Runtime& runtime) {
   const Index m = design.m();
   if (m < kFewestFeatures || design.k() * kFeaturesPerTarget > m || !design.plain() ||
-      design.structured() || design.all().count < std::max(kFewestRows, 2 * m)) {
+      design.structured() || design.scan() != nullptr ||
+      design.all().count < std::max(kFewestRows, 2 * m)) {
     return false;
   }
   const Indices sample = sample_rows(design.all(), kCornerRows);

@@ -1,4 +1,5 @@
-// The public estimators. Each is a recipe on a Model, whether that has rows or only their sums.
+// The public estimators. Each is a recipe on a Model, whether that has rows, a scan of them, or
+// only their sums.
 #include <gramfit/estimators.hpp>
 
 #include "estimators/least_squares.hpp"
@@ -7,6 +8,7 @@
 #include "inference/whitened_rows.hpp"
 #include "mixed/additive_fit.hpp"
 #include "results/assemble.hpp"
+#include "scan/scan.hpp"
 #include "solvers/direct/cholesky.hpp"
 #include "tuning/path.hpp"
 #include "tuning/tune.hpp"
@@ -183,7 +185,18 @@ Fit outline_of(const Given& given, const Options& options, const Data* folds) {
   return fit;
 }
 
+// It lasts to the end of the expression that makes it.
+Given scanned(Scan&& scan) { return {scan}; }
+
 }  // namespace
+
+Fit outline(RowSource& rows, const Search& search, const Options& options) {
+  return outline_of(scanned({rows, options}), options, folds_of(search));
+}
+
+RidgeCVFit ridge_cv_deferring_path(RowSource& rows, const Search& search, const Options& options) {
+  return fit_ridge_cv(scanned({rows, options}), search, options);
+}
 
 Fit outline(const Data& x, const Data& y, const Search& search, const Options& options) {
   return outline_of({x, y}, options, folds_of(search));
@@ -294,6 +307,44 @@ AdditiveFit additive(const Data& x, const Data& y, const Lams& lams, const Optio
 
 AdditiveFit Moments::additive(const Lams& lams, const Options& options) const {
   return fit_additive(*impl_, lams, options);
+}
+
+LeastSquaresFit least_squares(RowSource& rows, const Options& options) {
+  return fit_least_squares(scanned({rows, options}), options);
+}
+
+RidgeFit ridge(RowSource& rows, std::span<const double> lam, const Options& options) {
+  return fit_ridge(scanned({rows, options}), lam, options);
+}
+
+RidgeFit ridge(RowSource& rows, double lam, const Options& options) {
+  return ridge(rows, {&lam, 1}, options);
+}
+
+RidgeCVFit ridge_cv(RowSource& rows, const Search& search, const Options& options) {
+  return with_path(ridge_cv_deferring_path(rows, search, options), options);
+}
+
+LassoFit lasso(RowSource& rows, std::span<const double> lam, double l1_ratio,
+               const Options& options) {
+  return fit_lasso(scanned({rows, options}), lam, l1_ratio, options);
+}
+
+LassoFit lasso(RowSource& rows, double lam, double l1_ratio, const Options& options) {
+  return lasso(rows, {&lam, 1}, l1_ratio, options);
+}
+
+LassoCVFit lasso_cv(RowSource& rows, const Search& search, double l1_ratio,
+                    const Options& options) {
+  return fit_lasso_cv(scanned({rows, options}), search, l1_ratio, options);
+}
+
+Posterior bayes(RowSource& rows, const Prior& prior, const Options& options) {
+  return fit_bayes(scanned({rows, options}), prior, options);
+}
+
+AdditiveFit additive(RowSource& rows, const Lams& lams, const Options& options) {
+  return fit_additive(scanned({rows, options}), lams, options);
 }
 
 Matrix gram(const Data& x, const Options& options) {

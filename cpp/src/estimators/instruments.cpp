@@ -6,6 +6,7 @@
 #include "estimators/two_stages.hpp"
 #include "inference/wald.hpp"
 #include "results/distributions.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit {
 namespace detail {
@@ -170,21 +171,32 @@ class InstrumentedFitter {
   TwoStages stages_;
 };
 
+// Only the columns of x are looked at.
+IvFit fit_iv(const Given& given, const Data& x, const Basis& endogenous, const Basis& instruments,
+             const Options& options) {
+  if (rows_in(x) == 0) refuse("X is empty; give at least one row");
+  const Basis others = endogenous + instruments;
+  const Basis controls = controls_of(options, others, x);
+  const Roles roles{learnt_terms(controls, x), learnt_terms(endogenous, x)};
+  Options joined = options;
+  joined.basis = controls + others;
+  Model model(kIv, given, joined);
+  require_one_role_each(model.sample().features(), roles);
+  return model.fit([&] { return InstrumentedFitter(model, roles).run(); });
+}
+
 }  // namespace
 }  // namespace detail
 
 IvFit iv(const Data& x, const Data& y, const Basis& endogenous, const Basis& instruments,
          const Options& options) {
-  using namespace detail;
-  if (rows_in(x) == 0) refuse("X is empty; give at least one row");
-  const Basis others = endogenous + instruments;
-  const Basis controls = controls_of(options, others, x);
-  Options joined = options;
-  joined.basis = controls + others;
-  Model model(kIv, {x, y}, joined);
-  const Roles roles{learnt_terms(controls, x), learnt_terms(endogenous, x)};
-  require_one_role_each(model.sample().features(), roles);
-  return model.fit([&] { return InstrumentedFitter(model, roles).run(); });
+  return detail::fit_iv({x, y}, x, endogenous, instruments, options);
+}
+
+IvFit iv(RowSource& rows, const Basis& endogenous, const Basis& instruments,
+         const Options& options) {
+  detail::Scan scan(rows, options);
+  return detail::fit_iv(scan, scan.first().x, endogenous, instruments, options);
 }
 
 }  // namespace gramfit

@@ -1,9 +1,11 @@
 #include "estimators/model.hpp"
 
+#include "basis/placement.hpp"
 #include "data/keys.hpp"
 #include "design/observations.hpp"
 #include "estimators/smooth_sizes.hpp"
 #include "gram/tolerances.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -27,43 +29,121 @@ void check_errors(const Inference& inference) {
     refuse("Driscoll-Kraay errors have no time; give each row's");
 }
 
+std::vector<ColumnUse> column_uses(const Basis& placed, Index inputs) {
+  std::vector<ColumnUse> uses(inputs, {.number = placed.terms().empty()});
+  for_each_term(placed, [&](const PlacedTerm& each) {
+    const Learns learns = each.term->learns();
+    for (const Index j : each.term->reads_inputs() ? each.inputs(inputs) : Indices()) {
+      (learns == Learns::levels ? uses[j].category : uses[j].number) = true;
+      if (learns == Learns::values) uses[j].ranged = uses[j].placing = true;
+    }
+  });
+  return uses;
+}
+
 }  // namespace
 
 Model::Model(Choices choices, const Given& given, const Options& options, const Data* folds)
-    : options_(options),
+    : options_(given.scan != nullptr ? given.scan->adopt(options) : options),
       moments_(given.moments),
+      scan_(given.scan),
       runtime_(options.threads, &options.cancel,
                moments_ == nullptr ? &options.progress : nullptr) {
-  require_allowed(choices | choices_of(options) | (moments_ != nullptr ? kMoments : kNoChoice));
-  check_errors(options.inference);
-  if (moments_ != nullptr) {
-    read_sums(*moments_);
-  } else {
+  choices = choices | choices_of(options_);
+  require_allowed(choices | (moments_ != nullptr ? kMoments
+                             : scan_ != nullptr  ? kScan
+                                                 : kNoChoice));
+  check_errors(options_.inference);
+  if (scan_ != nullptr) {
+    read_scan(choices);
+  } else if (moments_ == nullptr) {
     read_rows(*given.x, *given.y, folds, (choices & kGlm) != 0);
+  } else {
+    if (!options_.basis.terms().empty() || options_.weights)
+      refuse(
+          "moments take their basis when they are made and their weights in update; leave both out "
+          "here");
+    read_sums(*moments_);
   }
   if (const Features& features = sample().features(); features.penalties() > 0)
-    require_allowed(choices | choices_of(options) | kOwnPenalty, features.penalised_term());
+    require_allowed(choices | kOwnPenalty, features.penalised_term());
 }
 
-void Model::read_rows(const Data& x, const Data& y, const Data* folds, bool coded_targets) {
+// Returns all their columns.
+std::vector<Source> Model::read_keys(Index rows) {
   const Inference& inference = options_.inference;
-  absorbed_ = FactorKeys(inference.absorb, inference.slopes, rows_in(x), runtime_);
-  keys_.clusters = key_columns(inference.clusters, "the clusters", rows_in(x), runtime_);
-  Watch watch{std::nullopt, absorbed_.all(), coded_targets};
-  if (options_.offset) watch.keys.push_back(offset_column(*options_.offset, rows_in(x)));
-  watch.keys.insert(watch.keys.end(), keys_.clusters.begin(), keys_.clusters.end());
+  absorbed_ = FactorKeys(inference.absorb, inference.slopes, rows, runtime_);
+  keys_.clusters = key_columns(inference.clusters, "the clusters", rows, runtime_);
+  std::vector<Source> all = absorbed_.all();
+  all.insert(all.end(), keys_.clusters.begin(), keys_.clusters.end());
   if (inference.time)
-    watch.keys.push_back(
-        keys_.time.emplace(key_column(*inference.time, "time", rows_in(x), runtime_)));
+    all.push_back(keys_.time.emplace(key_column(*inference.time, "time", rows, runtime_)));
   if (inference.by)
-    watch.keys.push_back(keys_.by.emplace(key_column(*inference.by, "by", rows_in(x), runtime_)));
+    all.push_back(keys_.by.emplace(key_column(*inference.by, "by", rows, runtime_)));
   // The rows of one time are summed as those of a cluster are.
   if (inference.errors == Errors::driscoll_kraay)
     keys_.clusters = {std::exchange(keys_.time, std::nullopt).value()};
+  return all;
+}
+
+void Model::read_rows(const Data& x, const Data& y, const Data* folds, bool coded_targets) {
+  Watch watch{std::nullopt, read_keys(rows_in(x)), coded_targets};
+  if (options_.offset) watch.keys.push_back(offset_column(*options_.offset, rows_in(x)));
   if (folds != nullptr && options_.missing == Missing::drop)
     watch.keys.push_back(key_column(*folds, "cv", rows_in(x), runtime_));
   frame_.emplace(x, &y, options_.basis, options_, runtime_, watch).require_rows();
-  sizes_.usual = usual_smooth_size(frame_->basis(), frame_->x().rows());
+  start_on_rows(frame_->x().rows());
+}
+
+// Where the sums are all that a fit needs, and its features need only their levels, the survey can
+// take them as Moments would.
+void Model::read_scan(Choices choices) {
+  const Data& x = scan_->first().x;
+  const Index inputs = Source(x, "X").cols();
+  const Basis placed = place(options_.basis, x.names, inputs);
+  Scan::Plan plan{column_uses(placed, inputs), (choices & kGlm) != 0, {}};
+  if ((choices & (kIv | kGlm | kAbsorb | kRobust | kFolds | kLeaveOneOut)) != 0 ||
+      has_penalties(placed) || std::ranges::any_of(plan.inputs, &ColumnUse::ranged)) {
+    runtime_.expect_stages(3);
+    scan_->survey(plan, runtime_);
+    read_keys(scan_->key_count());
+    frame_.emplace(*scan_, options_.basis, runtime_, plan.of_glm).require_rows();
+    return start_on_rows(scan_->rows());
+  }
+  start_sums(options_.precision);
+  plan.only = std::bind_front(&Model::add_to_sums, this);
+  runtime_.expect_stages(1);
+  scan_->survey(plan, runtime_);
+  read_sums(scanned_.value());
+}
+
+void Model::start_sums(Precision precision) {
+  Moments::Impl& sums = scanned_.emplace();
+  sums.basis = options_.basis;
+  sums.grows = has_categories(sums.basis);
+  sums.precision = precision;
+}
+
+void Model::add_to_sums(const Data& x, const Data& y, const std::optional<Data>& weights) {
+  const Options own{.weights = weights, .threads = options_.threads, .cancel = options_.cancel};
+  Moments::Impl& sums = scanned_.value();
+  sums.add(sums.sum_chunk(x, y, own, false).value());
+}
+
+// Windows that are each well-conditioned need not be so together, as when a late level is rare.
+bool Model::scans_again(const Report& report) {
+  if (!scanned_ || scanned_->precision != Precision::automatic ||
+      sample().precision == Precision::extended ||
+      (report.accurate() && report.rss_accurate() && report.derived_accurate()))
+    return false;
+  start_sums(Precision::extended);
+  scan_->for_each_table(runtime_, std::bind_front(&Model::add_to_sums, this));
+  read_sums(scanned_.value());
+  return true;
+}
+
+void Model::start_on_rows(Index count) {
+  sizes_.usual = usual_smooth_size(frame_.value().basis(), count);
   if (robust() || !absorbed_.empty())
     runtime_.expect_stages(1 + (robust() ? 1 : 0) + (absorbed_.empty() ? 0 : 1));
   draw_sample(options_.precision);
@@ -73,7 +153,8 @@ void Model::draw_sample(Precision precision) {
   working_ = nullptr;
   sample_.reset();
   const Design& rows = rows_.emplace(frame_.value().design(runtime_, &sizes_));
-  if (!absorbed_.empty() && !factors_) factors_.emplace(absorbed_, rows.weights(), runtime_);
+  if (!absorbed_.empty() && !factors_)
+    factors_.emplace(absorbed_, rows.key_weights(runtime_), runtime_);
   if (factors_ && !factors_->slopes.empty() && !factors_->has_leverages())
     require_allowed(kSeveralAbsorbed | choices_of(options_));
   sample_.emplace(rows, factors_ ? &*factors_ : nullptr,
@@ -96,10 +177,6 @@ void Model::read_sums(const Moments::Impl& moments) {
   const SumsAbout& total = moments.shown(shown_);
   if (total.sums.weight.hi == 0)
     refuse("the moments are empty; call update with rows of positive weight first");
-  if (!options_.basis.terms().empty() || options_.weights)
-    refuse(
-        "moments take their basis when they are made and their weights in update; leave both out "
-        "here");
   moments.require_within_range();
   sample_.emplace(total, wants_intercept(options_, total.features), runtime_);
 }
@@ -145,9 +222,11 @@ void Model::complete(Fit& fit, const Embedding* embedding) {
   precise_ = add_effects(fit, embedding) && precise_;
   if (const Factors* factors = sample().factors())
     fit.n_rows -= static_cast<double>(factors->singletons);
-  fit.n_dropped = frame_ ? frame_->dropped(runtime_) : moments_->dropped.value_or(0);
+  fit.n_dropped = moments_ != nullptr ? moments_->dropped.value_or(0)
+                  : scan_ != nullptr  ? scan_->dropped()
+                                      : frame_.value().dropped(runtime_);
   fit.predictor.drops_missing =
-      frame_ ? options_.missing == Missing::drop : moments_->dropped.has_value();
+      moments_ != nullptr ? moments_->dropped.has_value() : options_.missing == Missing::drop;
   fit.predictor.threads = runtime_.threads_asked();
   fit.report.isa = kernels().name;
   fit.report.threads = runtime_.threads_used();

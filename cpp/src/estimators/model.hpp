@@ -10,14 +10,16 @@
 
 namespace gramfit::detail {
 
-/// What an estimator is given: rows, or moments.
+/// What an estimator is given: rows in memory, moments, or a scan.
 struct Given {
   Given(const Data& inputs, const Data& targets) : x(&inputs), y(&targets) {}
   Given(const Moments::Impl& sums) : moments(&sums) {}
+  Given(Scan& rows) : scan(&rows) {}
 
   const Data* x = nullptr;
   const Data* y = nullptr;
   const Moments::Impl* moments = nullptr;
+  Scan* scan = nullptr;
 };
 
 class Model {
@@ -36,6 +38,7 @@ class Model {
       precise_ = true;
       completed_ = false;
       result = recipe();
+      if (scans_again(result.report)) result = recipe();
       if (!completed_ && (precise_ || step.last)) complete(result);
       return precise_ || step.last;
     });
@@ -71,13 +74,20 @@ class Model {
                   const Embedding* embedding = nullptr);
 
  private:
+  std::vector<Source> read_keys(Index rows);
   void read_rows(const Data& x, const Data& y, const Data* folds, bool coded_targets);
+  void read_scan(Choices choices);
+  void start_sums(Precision precision);
+  void add_to_sums(const Data& x, const Data& y, const std::optional<Data>& weights);
+  bool scans_again(const Report& report);
+  void start_on_rows(Index count);
   void draw_sample(Precision precision);
   void read_sums(const Moments::Impl& moments);
   bool add_effects(Fit& fit, const Embedding* embedding);
 
   const Options& options_;
   const Moments::Impl* moments_;
+  Scan* scan_;
   Runtime runtime_;
   FactorKeys absorbed_;
   ErrorKeys keys_;
@@ -87,6 +97,7 @@ class Model {
   SmoothSizes sizes_;
   std::optional<Design> rows_;
   std::optional<Factors> factors_;
+  std::optional<Moments::Impl> scanned_;  // Of a scan that needs only one pass.
   std::optional<SumsAbout> shown_;
   std::optional<Sample> sample_;
   Sample* working_ = nullptr;

@@ -27,8 +27,11 @@ VecD inverse_or_zero(const VecD& values) {
 
 }  // namespace
 
-Absorbed::Absorbed(const Design& design, const Factors& factors, Runtime& runtime)
-    : factors_(factors), runtime_(runtime), rest_(design.transformed(*this)) {
+Absorbed::Absorbed(const Design& design, const Factors& factors, double slack, Runtime& runtime)
+    : factors_(factors),
+      runtime_(runtime),
+      rest_(design.transformed(*this)),
+      key_weights_(design.key_weights(runtime)) {
   shift_ = provisional_mean(rest_, rest_.all());
   const Index width = design.m() + design.k();
   for (std::size_t f = 0; f < tables(); ++f)
@@ -50,9 +53,9 @@ Absorbed::Absorbed(const Design& design, const Factors& factors, Runtime& runtim
   summary_.df = factors.df;
   summary_.log_det = largest.array().log().sum() - std::log(total_weight_);
 
-  equations_.emplace(factors, design.weights(), level_weights_, runtime);
+  equations_.emplace(factors, key_weights_, level_weights_, runtime);
   const VecD explained =
-      add_step(sums, summary_.spread).cwiseProduct(inverse_or_zero(summary_.spread));
+      add_step(sums, slack * summary_.spread).cwiseProduct(inverse_or_zero(summary_.spread));
   const VecD left = (1 - explained.array().square()).max(kLeastRemainder * kLeastRemainder).sqrt();
   remaining_ = left.cwiseProduct(summary_.spread);
   summary_.error += 4 * kUnitRoundoff * summary_.spread;
@@ -68,6 +71,8 @@ std::vector<RowMajor> Absorbed::sum_levels(VecD& squares) {
   for (std::size_t f = 0; f < tables(); ++f)
     sums.emplace_back(RowMajor::Zero(codes(f).count(), width + 1));
   const Standardisation standard{shift_, {}};
+  std::vector<std::int32_t> listed;
+  std::vector<double> inputs;
   const VecD about_shift =
       Pass::scattering(rest_, width + 1, runtime_)
           .scatter(
@@ -82,9 +87,10 @@ std::vector<RowMajor> Absorbed::sum_levels(VecD& squares) {
               [&](Rows rows, const double* values) {
                 for (std::size_t f = 0; f < sums.size(); ++f)
                   kernels().levels.add_by_code(
-                      &codes(f).of_row[rows.first], rows.count, values,
-                      slope(f) != nullptr ? &slope(f)->high[rows.first] : nullptr, sums[f].data(),
-                      width + 1);
+                      rest_.of_keys(codes(f).of_row.data(), rows, listed), rows.count, values,
+                      slope(f) != nullptr ? rest_.of_keys(slope(f)->high.data(), rows, inputs)
+                                          : nullptr,
+                      sums[f].data(), width + 1);
               });
   const VecD totals = sums[0].colwise().sum();
   const VecD mean = totals.head(width) / totals[width];
@@ -131,10 +137,11 @@ std::vector<RowMajor> Absorbed::sum_levels_exactly(VecD& remaining) {
                                                      rows.count);
                 for (std::size_t f = 0; f < sums.size(); ++f) {
                   for (Index i = 0; i < rows.count; ++i) {
-                    const std::int32_t code = codes(f).of_row[rows[i]];
+                    const Index key = rest_.key_row(rows[i]);
+                    const std::int32_t code = codes(f).of_row[key];
                     if (code >= 0 && slope(f) == nullptr) sums[f].col(code) += values.col(i);
                     if (code >= 0 && slope(f) != nullptr)
-                      sums[f].col(code) += values.col(i) * input(f, rows[i]);
+                      sums[f].col(code) += values.col(i) * input(f, key);
                   }
                 }
               });
@@ -222,13 +229,10 @@ void Absorbed::apply(Rows rows, const Indices& own, const double* scale, const C
     const Rows part = rows.slice(first, most);
     std::fill_n(sums, part.count * width, 0.0);
     for (std::size_t f = 0; f < high_.size(); ++f) {
-      const std::vector<std::int32_t>& all = codes(f).of_row;
-      for (Index i = 0; i < part.count && part.index != nullptr; ++i) listed[i] = all[part[i]];
-      for (Index i = 0; i < part.count && slope(f) != nullptr; ++i)
-        inputs[i] = slope(f)->high[part[i]];
-      kernels().levels.gather(part.index != nullptr ? listed.data() : &all[part.first], part.count,
-                              high_[f].data(), slope(f) != nullptr ? inputs.data() : nullptr, sums,
-                              width);
+      kernels().levels.gather(
+          rest_.of_keys(codes(f).of_row.data(), part, listed.data()), part.count, high_[f].data(),
+          slope(f) != nullptr ? rest_.of_keys(slope(f)->high.data(), part, inputs.data()) : nullptr,
+          sums, width);
     }
     kernels().pack.to_columns(strided(Eigen::Map<const RowMajor>(sums, part.count, width)), nullptr,
                               turned, most);
@@ -249,9 +253,10 @@ void Absorbed::apply_exactly(Rows rows, const Indices& own, const double* scale,
       const Columns values = columns(z, j);
       for (Index i = 0; i < rows.count; ++i) {
         // A row with no code has weight 0, so any level will do for it.
-        const Index level = std::max(0, codes(f).of_row[rows[i]]);
+        const Index key = rest_.key_row(rows[i]);
+        const Index level = std::max(0, codes(f).of_row[key]);
         Dd effect(high_[f](level, own[j]), refined() ? low_[f](level, own[j]) : 0.0);
-        if (slope(f) != nullptr) effect *= input(f, rows[i]);
+        if (slope(f) != nullptr) effect *= input(f, key);
         const Dd rest =
             Dd(values.hi[i], values.lo[i]) -
             Dd(root.hi[i], root.lo[i]) * scaled(effect, scale != nullptr ? scale[j] : 1.0);
@@ -284,8 +289,7 @@ void Absorbed::sum_level_grams() {
     if (row % blocking::kRows == 0) runtime_.poll();
     if (levels[row] < 0) continue;
     Dd weight(1.0);
-    if (rest_.weights())
-      rest_.weights()->load({row, 1}, 0, nullptr, {&weight.hi, &weight.lo, 0, 1, 1});
+    if (key_weights_) key_weights_->load({row, 1}, 0, nullptr, {&weight.hi, &weight.lo, 0, 1, 1});
     for (Index j = 0; j < size; ++j) {
       for (Index i = 0; i < size; ++i)
         level_grams_(j * size + i, levels[row]) += weight * regressor(i, row) * regressor(j, row);
@@ -296,6 +300,7 @@ void Absorbed::sum_level_grams() {
 // A level's regressors v are orthogonal to within a rounding. So with a = v over their squares,
 // 2·aᵀv − aᵀGa misses vᵀG⁻¹v only by the square of that.
 Dd Absorbed::leverage_per_weight(Index row) const {
+  row = rest_.key_row(row);
   if (!factors_.has_leverages()) {
     double sum = (1 - static_cast<double>(factors_.codes.size())) / total_weight_;
     for (std::size_t f = 0; f < tables(); ++f) {

@@ -22,8 +22,9 @@ struct Absorption {
 class Absorbed : public RowTransform {
  public:
   /// Finds the effects in double, or in double-double where they leave little of a column. Throws
-  /// for a bad value. The factors and the runtime must outlive this object.
-  Absorbed(const Design& design, const Factors& factors, Runtime& runtime);
+  /// for a bad value. The factors and the runtime must outlive this object. An iteration may
+  /// leave `slack` times its usual error.
+  Absorbed(const Design& design, const Factors& factors, double slack, Runtime& runtime);
 
   void apply(Rows rows, const Indices& own, const double* scale, const Columns& z) const override;
 
@@ -47,7 +48,7 @@ class Absorbed : public RowTransform {
 
  private:
   void sum_level_grams();
-  /// 1, and then the inputs of the slopes.
+  /// 1, and then the inputs of the slopes. This and `input` take a row of the keys.
   [[nodiscard]] Dd regressor(Index j, Index row) const {
     return j == 0 ? Dd(1.0)
                   : Dd(factors_.slopes[j - 1]->high[row], factors_.slopes[j - 1]->low[row]);
@@ -76,6 +77,7 @@ class Absorbed : public RowTransform {
   const Factors& factors_;
   Runtime& runtime_;
   Design rest_;
+  std::optional<Source> key_weights_;
   VecD shift_;
   double total_weight_ = 0;
   std::vector<VecD> level_weights_;  // For each table, the weighted sums of its input.

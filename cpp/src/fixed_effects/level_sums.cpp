@@ -26,8 +26,8 @@ LevelSums sum_levels(const Design& design, Index term, const std::vector<bool>& 
   }
   std::vector<Entry> pairs;
   if (std::ssize(result.dense) < m)
-    require_memory(cells(design.all().count, 8 * design.band_count()), "the pairs of levels in ",
-                   design.all().count, " rows");
+    require_memory(cells(design.count(), 8 * design.band_count()), "the pairs of levels in ",
+                   design.count(), " rows");
   const auto column = [&](Index j) { return j < own.first ? j : j - own.count; };
   const auto is_own = [&](Index j) { return j >= own.first && j < own.first + own.count; };
   VecD shift = VecD::Zero(design.m() + design.k());

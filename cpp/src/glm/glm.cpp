@@ -6,6 +6,7 @@
 #include "glm/warm_start.hpp"
 #include "gram/tolerances.hpp"
 #include "results/predict.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit {
 namespace detail {
@@ -95,13 +96,14 @@ class GlmFitter {
     const Options& options = model_.options();
     const Design& rows = *given_.given_rows();
     std::optional<Source> offset;
-    if (options.offset) offset = offset_column(*options.offset, rows.all().count);
+    if (options.offset) offset = offset_column(*options.offset, rows.x().rows());
     return {{family, offset.has_value(), {}},
             options.weights ? Observations::Classes::or_shares : Observations::Classes::to_find,
             rows.y().value(),
             rows.weights(),
             std::move(offset),
-            given_.runtime};
+            given_.runtime,
+            rows.scan()};
   }
 
   // A singleton is fitted exactly by its own effect, so it counts in no statistic.
@@ -109,10 +111,11 @@ class GlmFitter {
     const GlmRows& rows = newton_.rows;
     Observations all = rows.observations;
     if (!rows.factors || rows.factors->singletons == 0) return all;
-    std::vector<std::uint8_t> marks = rows.marks();
-    for (Index row = 0; row < std::ssize(marks); ++row)
-      marks[row] = rows.factors->counts(row) ? marks[row] : 1;
-    all.left_out = std::make_shared<const std::vector<std::uint8_t>>(std::move(marks));
+    all.left_out = [&rows](Rows block, std::uint8_t* marks) {
+      for (Index i = 0; i < block.count; ++i)
+        marks[i] |= rows.factors->counts(rows.design.key_row(block[i])) ? 0 : 1;
+      if (rows.observations.left_out) rows.observations.left_out(block, marks);
+    };
     return all;
   }
 
@@ -169,14 +172,13 @@ class GlmFitter {
   // The scores of the last step's least squares are those of the likelihood.
   void add_robust_errors(GlmFit& fit) const {
     const auto refit = [this](Sample& smaller) -> Fit {
-      const Design& rest = *smaller.given_rows();
-      VecD weights(rest.all().count);
-      rest.weights().value().load(rest.all(), 0, nullptr,
-                                  {weights.data(), nullptr, 0, weights.size(), 1});
-      std::vector<std::uint8_t> marks(weights.size());
-      for (Index row = 0; row < weights.size(); ++row) marks[row] = weights[row] == 0 ? 1 : 0;
+      const Source& weights = smaller.given_rows()->weights().value();
       Newton other = newton_;
-      other.rows.leave_out(std::move(marks));
+      other.rows.leave_out([&weights](Rows block, std::uint8_t* marks) {
+        Observed::Values own;
+        weights.load(block, 0, nullptr, {own.data(), nullptr, 0, block.count, 1});
+        for (Index i = 0; i < block.count; ++i) marks[i] |= own[i] == 0 ? 1 : 0;
+      });
       leave_out_pure_levels(other.rows);
       other.distance = kInfinity;
       other.converge(smaller.precision);
@@ -195,12 +197,9 @@ class GlmFitter {
   }
 
   void add_separation(bool intercept_defined, GlmFit& fit) const {
-    fit.n_given = given_.given_rows()->all().count;
-    const auto& marks = newton_.rows.observations.left_out;
-    if (!marks) return;
-    for (Index row = 0; row < fit.n_given; ++row) {
-      if ((*marks)[row] != 0) fit.separated.push_back(row);
-    }
+    fit.n_given = given_.given_rows()->count();
+    fit.separated = newton_.rows.observations.list_left_out(given_.runtime);
+    if (fit.separated.empty()) return;
     if (const Factors* factors = given_.factors()) factors->add_lacking_levels(fit, false);
     fit.escapes = newton_.escapes;
     for (Fit& escape : fit.escapes) escape.predictor.drops_missing = fit.predictor.drops_missing;
@@ -220,12 +219,8 @@ class GlmFitter {
   double offset_origin_ = 0;  // It goes into the intercept at the end, so that nothing cancels.
 };
 
-}  // namespace
-}  // namespace detail
-
-GlmFit glm(const Data& x, const Data& y, Family family, const GlmPenalty& penalty,
-           const Options& options) {
-  using namespace detail;
+GlmFit fit_glm(const Given& given, Family family, const GlmPenalty& penalty,
+               const Options& options) {
   check_glm(family, penalty);
   // Real counts are overdispersed, which classical errors would hide.
   Options chosen = options;
@@ -234,7 +229,7 @@ GlmFit glm(const Data& x, const Data& y, Family family, const GlmPenalty& penalt
     chosen.inference.errors = Errors::hc1;
   Model model(kGlm | (penalty.lam > 0 ? kPositiveLam : kNoChoice) |
                   (penalty.lam > 0 && penalty.l1_ratio > 0 ? kAbsoluteValues : kNoChoice),
-              {x, y}, chosen);
+              given, chosen);
   std::optional<GlmFitter> fitter;
   return model.fit([&] {
     for (;; fitter.reset()) {
@@ -246,6 +241,19 @@ GlmFit glm(const Data& x, const Data& y, Family family, const GlmPenalty& penalt
       return fit;
     }
   });
+}
+
+}  // namespace
+}  // namespace detail
+
+GlmFit glm(const Data& x, const Data& y, Family family, const GlmPenalty& penalty,
+           const Options& options) {
+  return detail::fit_glm({x, y}, family, penalty, options);
+}
+
+GlmFit glm(RowSource& rows, Family family, const GlmPenalty& penalty, const Options& options) {
+  detail::Scan scan(rows, options);
+  return detail::fit_glm(scan, family, penalty, options);
 }
 
 }  // namespace gramfit

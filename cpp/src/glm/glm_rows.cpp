@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "scan/scan.hpp"
+
 namespace gramfit::detail {
 namespace {
 
@@ -20,6 +22,13 @@ GlmRows::GlmRows(Sample& sample, Observations seen)
       extended(sample.precision == Precision::extended) {}
 
 GlmRows GlmRows::thinned(Index count) const {
+  if (const Scan* scan = design.scan()) {
+    GlmRows part = *this;
+    part.design = design.with_rows(scan->sample());
+    part.observations.weight_scale =
+        static_cast<double>(scan->present()) / static_cast<double>(scan->sample().count);
+    return part;
+  }
   const Index blocks = design.all().count / blocking::kRows;
   Indices rows;
   rows.reserve(count);
@@ -34,20 +43,29 @@ GlmRows GlmRows::thinned(Index count) const {
   return part;
 }
 
-std::vector<std::uint8_t> GlmRows::marks() const {
-  return observations.left_out ? *observations.left_out
-                               : std::vector<std::uint8_t>(design.x().rows());
-}
-
-void GlmRows::leave_out(std::vector<std::uint8_t> marks) {
-  observations.left_out = std::make_shared<const std::vector<std::uint8_t>>(std::move(marks));
+// A scan cannot keep a mark for each row, so it finds them again in each pass.
+void GlmRows::leave_out(Marker more) {
+  Marker& left_out = observations.left_out;
+  left_out = [before = left_out, more = std::move(more)](Rows rows, std::uint8_t* marks) {
+    if (before) before(rows, marks);
+    more(rows, marks);
+  };
+  if (design.scan() == nullptr) {
+    const auto all = std::make_shared<std::vector<std::uint8_t>>(design.x().rows());
+    pass().run([&](const Visit& at) { left_out(at.rows, &(*all)[at.rows.first]); });
+    left_out = [all](Rows rows, std::uint8_t* marks) {
+      for (Index i = 0; i < rows.count; ++i) marks[i] |= (*all)[rows[i]];
+    };
+  }
   if (factors)
-    factors = std::make_shared<const Factors>(*space->factors, observations.weights(), runtime());
+    factors = std::make_shared<const Factors>(
+        *space->factors, design.with_weights(observations.weights()).key_weights(runtime()),
+        runtime());
 }
 
 Pass GlmRows::pass() const {
   const double cycles = cells(design.row_width() + 8 * design.band_count(), extended ? 4 : 1);
-  return {space->design, design.all(), cycles + kCyclesOfALikelihood, runtime()};
+  return {design, design.all(), cycles + kCyclesOfALikelihood, runtime()};
 }
 
 Design GlmRows::stored(const Design& computed) const {
@@ -85,13 +103,14 @@ std::shared_ptr<WorkingSample> GlmRows::working(std::vector<Link> links, Index t
         linked->load(block, scratch);
         fill(block, scratch, out);
       });
-  if (!listed_ &&
+  if (!listed_ && given->given_rows()->scan() == nullptr &&
       (factors || design.m() >= kFewestFeaturesToStore || !design.features().thread_safe()))
     rows = stored(rows);
   // The inputs of slopes are made orthogonal under the weights.
-  auto present = factors && !factors->slopes.empty()
-                     ? std::make_shared<const Factors>(*factors, rows.weights(), runtime())
-                     : factors;
+  auto present =
+      factors && !factors->slopes.empty()
+          ? std::make_shared<const Factors>(*factors, rows.key_weights(runtime()), runtime())
+          : factors;
   return std::make_shared<WorkingSample>(*given, std::move(rows), std::move(present), precision);
 }
 

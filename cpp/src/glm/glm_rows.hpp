@@ -38,12 +38,11 @@ class GlmRows {
 
   [[nodiscard]] Runtime& runtime() const { return given->runtime; }
   [[nodiscard]] Family family() const { return observations.response.family; }
-  /// About `count` of the rows, in whole blocks, weighted to stand for them all.
+  /// About `count` of the rows, in whole blocks, weighted to stand for them all. For a scan they
+  /// are its sample, whatever the count.
   [[nodiscard]] GlmRows thinned(Index count) const;
-  /// Marks more rows as absent. The marks must include those so far.
-  void leave_out(std::vector<std::uint8_t> marks);
-  /// Those so far.
-  [[nodiscard]] std::vector<std::uint8_t> marks() const;
+  /// From now on these rows are absent too.
+  void leave_out(Marker more);
 
   /// Its columns are computed within each pass, unless the solver would read them many times.
   [[nodiscard]] std::shared_ptr<WorkingSample> working(std::vector<Link> links, Index targets,

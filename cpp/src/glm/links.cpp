@@ -13,7 +13,7 @@ LinkSpace::LinkSpace(Sample& given)
   design = design.with_observed({}, {});
   if (factors == nullptr) return;
   for (const Codes* codes : factors->given()) starts_.push_back(starts_.back() + codes->count());
-  if (!factors->slopes.empty()) starts_.push_back(starts_.back() + design.all().count);
+  if (!factors->slopes.empty()) starts_.push_back(starts_.back() + design.key_count());
 }
 
 Link LinkSpace::constant(double value) const {
@@ -75,7 +75,8 @@ void LinkedRows::add_effects(const Link& link, Rows rows, const Columns& out) co
     const std::int32_t* codes = part < given.size() ? given[part]->of_row.data() : nullptr;
     const Dd* effects = &link[space_->starts_[part]];
     for (Index i = 0; i < rows.count; ++i) {
-      const Dd effect = effects[codes != nullptr ? std::max(0, codes[rows[i]]) : rows[i]];
+      const Index key = space_->design.key_row(rows[i]);
+      const Dd effect = effects[codes != nullptr ? std::max(0, codes[key]) : key];
       if (!extended_) {
         out.hi[i] += effect.hi;
         continue;

@@ -25,6 +25,11 @@ constexpr double kStallingStep = 1e-4;
 constexpr int kMostStalls = 3;
 constexpr Index kMostNewtonIterations = 400;
 constexpr int kMostApproachingSteps = 10;
+constexpr int kMostHurriedSteps = 4;
+// After a step of size d, the next leaves an error of about d⁴. Its effects need be no better than
+// this share of that.
+constexpr double kShareOfEffects = 1e-3;
+constexpr double kRoughestEffects = 1e-6;
 
 // A guess at a separating direction is a step: at first, one that moves no row the wrong way by
 // more than this.
@@ -151,6 +156,10 @@ Link Newton::advance(Goal goal, Precision precision) {
       rough_ && goal == Goal::step && distance > kFarStep && precision == Precision::automatic;
   const auto sample = working(goal == Goal::finish, goal == Goal::tune && last,
                               rough ? Precision::standard : precision);
+  if (rough && measured.largest() < 2 * kSafeChange)
+    sample->sample.slack_of_effects =
+        std::clamp(kShareOfEffects * std::pow(distance, 4), kEffectTolerance, kRoughestEffects) /
+        kEffectTolerance;
   last.reset();
   NewtonStep taken = solver->solve(sample->sample,
                                    goal == Goal::finish ? Wanted::covariance : Wanted::coefficients,
@@ -178,6 +187,22 @@ bool Newton::approach(double size) {
   for (int count = 0; count < kMostApproachingSteps && !(distance < size); ++count)
     advance(Goal::step, Precision::standard);
   return distance < size && last->fit.report.dependent.empty();
+}
+
+void Newton::hurry(const GlmRows& sample) {
+  for (int count = 0; count < kMostHurriedSteps && next_goal() == Goal::step; ++count) {
+    const auto weighted = working(false, false, Precision::standard);
+    NewtonStep taken = solver->solve(weighted->sample, Wanted::coefficients, lams, dispersion);
+    const Report& report = taken.fit.report;
+    if (!(report.error < kRoughError) || !report.dependent.empty()) return;
+    const Link reached = rows.space->link_of(taken.fit);
+    const Measured found = sample.measure(reached, reached - link);
+    if (!(found.largest() <= kSafeChange)) return;
+    taken.rows = weighted;
+    record(std::move(taken), false);
+    link = reached;
+    distance = found.relative;
+  }
 }
 
 Newton::Goal Newton::next_goal() const {

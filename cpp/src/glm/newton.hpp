@@ -16,6 +16,8 @@ class Newton {
   void start(const NullFit& null);
   /// Takes a few steps, and returns whether the last was below this size.
   bool approach(double size);
+  /// Takes a few more, and judges them on a sample alone, which saves a scan for each.
+  void hurry(const GlmRows& sample);
   /// Goes on until a step that has the covariance is too small to matter, or nothing more is
   /// gained. On the way it leaves out separated rows, and chooses the terms' λs.
   void converge(Precision precision);

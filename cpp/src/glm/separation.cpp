@@ -1,5 +1,7 @@
 #include "glm/separation.hpp"
 
+#include <atomic>
+
 #include "results/response.hpp"
 
 namespace gramfit::detail {
@@ -46,33 +48,52 @@ Fit projection(const GlmRows& rows, const StepSolver& solver, const Link& target
 
 // Leaves out the rows that the link moves by more than `least`, unless no other would remain.
 bool leaves_some(GlmRows& rows, const Link& link, double least) {
-  std::vector<std::uint8_t> marks = rows.marks();
   const double left = rows.sum({link}, 1, [&](Rows block, GlmRows::Scratch& scratch, double* out) {
     const Observed::Values moves = moves_of(scratch, 0);
-    for (Index i = 0; i < block.count; ++i) {
-      if (moves[i] > least) marks[block[i]] = 1;
+    for (Index i = 0; i < block.count; ++i)
       out[0] += moves[i] <= least && scratch.seen.weights[i] != 0 ? 1 : 0;
-    }
   })[0];
-  if (left > 0) rows.leave_out(std::move(marks));
-  return left > 0;
+  if (left == 0) return false;
+  Observations every = rows.observations;
+  every.left_out = nullptr;
+  const auto linked = std::make_shared<const LinkedRows>(rows.space, std::move(every),
+                                                         std::vector{link}, rows.extended);
+  rows.leave_out([linked, least](Rows block, std::uint8_t* marks) {
+    GlmRows::Scratch scratch;
+    linked->load(block, scratch);
+    const Observed::Values moves = moves_of(scratch, 0);
+    for (Index i = 0; i < block.count; ++i) marks[i] |= moves[i] > least ? 1 : 0;
+  });
+  return true;
+}
+
+// For each row of the keys: bit 0 marks one with a row that is not on the upper edge, and bit 1 one
+// with a row that is not on the lower.
+std::vector<std::uint8_t> edge_kinds(const GlmRows& rows) {
+  const bool logit = rows.family().kind == Family::Kind::binomial;
+  std::vector<std::array<std::atomic<bool>, 2>> bits(rows.design.key_count());
+  rows.sum({}, 0, [&](Rows block, GlmRows::Scratch& scratch, double*) {
+    const Observed& seen = scratch.seen;
+    for (Index i = 0; i < block.count; ++i) {
+      if (seen.weights[i] == 0) continue;
+      auto& own = bits[rows.design.key_row(block[i])];
+      if (!logit || seen.y[i] != 1) own[0].store(true, std::memory_order_relaxed);
+      if (seen.y[i] != 0) own[1].store(true, std::memory_order_relaxed);
+    }
+  });
+  std::vector<std::uint8_t> kinds(bits.size());
+  for (std::size_t key = 0; key < bits.size(); ++key)
+    kinds[key] = (bits[key][0] ? 1 : 0) | (bits[key][1] ? 2 : 0);
+  return kinds;
 }
 
 }  // namespace
 
 void leave_out_pure_levels(GlmRows& rows) {
   if (!rows.factors) return;
-  // Bit 0 marks a row that is not on the upper edge, and bit 1 one that is not on the lower.
   constexpr std::uint8_t kMixed = 3;
   const bool logit = rows.family().kind == Family::Kind::binomial;
-  std::vector<std::uint8_t> kinds(rows.design.all().count);
-  rows.sum({}, 0, [&](Rows block, GlmRows::Scratch& scratch, double*) {
-    const Observed& seen = scratch.seen;
-    for (Index i = 0; i < block.count; ++i) {
-      const int kind = (logit && seen.y[i] == 1 ? 0 : 1) | (seen.y[i] == 0 ? 0 : 2);
-      kinds[block[i]] = seen.weights[i] != 0 ? static_cast<std::uint8_t>(kind) : 0;
-    }
-  });
+  std::vector<std::uint8_t> kinds = edge_kinds(rows);
   std::vector<std::uint8_t> marks;
   bool again = true;
   for (int round = 0; round < kMostRoundsOfLevels && std::exchange(again, false); ++round) {
@@ -81,7 +102,7 @@ void leave_out_pure_levels(GlmRows& rows) {
       for (std::size_t row = 0; row < kinds.size(); ++row)
         of_level[codes.of_row[row] + 1] |= kinds[row];
       if (std::ranges::all_of(of_level, [](int kind) { return kind % kMixed == 0; })) continue;
-      if (marks.empty()) marks = rows.marks();
+      marks.resize(kinds.size());
       for (std::size_t row = 0; row < kinds.size(); ++row) {
         if (of_level[codes.of_row[row] + 1] == kMixed || kinds[row] == 0) continue;
         kinds[row] = 0;
@@ -92,7 +113,10 @@ void leave_out_pure_levels(GlmRows& rows) {
   }
   if (marks.empty()) return;
   if (std::ranges::max(kinds) == 0) refuse_complete_separation(rows);
-  rows.leave_out(std::move(marks));
+  const auto pure = std::make_shared<const std::vector<std::uint8_t>>(std::move(marks));
+  rows.leave_out([pure, space = rows.space](Rows block, std::uint8_t* out) {
+    for (Index i = 0; i < block.count; ++i) out[i] |= (*pure)[space->design.key_row(block[i])];
+  });
 }
 
 // The rows that the guess hardly moves are fitted to what it does to them. What is left of it then

@@ -3,6 +3,7 @@
 #include "algebra/multiply.hpp"
 #include "equations/single.hpp"
 #include "gram/accumulate.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -12,6 +13,8 @@ constexpr Index kSampledRowsPerFeature = 96;
 constexpr Index kSampleGrowth = 8;
 // The sample's own optimum is off by more than the square of this.
 constexpr double kSampledStep = 0.3;
+// A scan's sample is fitted closely, since that takes no pass.
+constexpr double kScannedSampleStep = 1e-5;
 // The root mean square error from which the largest change of a row makes a final step.
 constexpr double kChordGoal = 3e-10;
 constexpr int kMostChordSteps = 16;
@@ -123,27 +126,44 @@ void take_chord_steps(Newton& newton, Index sampled) {
   }
 }
 
+bool starts_from(const GlmRows& sample, double size, const NullFit& null, Newton& newton) {
+  Newton part(sample, *newton.solver);
+  part.start(null);
+  if (!part.approach(size)) return false;
+  newton.link = part.link;
+  newton.lams = part.lams;
+  newton.last = part.last;
+  newton.dispersion = part.dispersion;
+  newton.rows.extended = part.rows.extended;
+  return true;
+}
+
+bool starts_scan(Newton& newton, const NullFit& null) {
+  const Scan& scan = *newton.rows.design.scan();
+  const GlmRows sample = newton.rows.thinned(scan.sample().count);
+  if (!starts_from(sample, kScannedSampleStep, null, newton)) return false;
+  newton.distance = scan.sample().count == scan.present() ? kScannedSampleStep : 1;
+  if (!newton.rows.extended) newton.hurry(sample);
+  return true;
+}
+
 }  // namespace
 
 bool warm_start(Newton& newton, const NullFit& null) {
   const Design& design = newton.rows.design;
   if (newton.rows.factors || !design.features().thread_safe()) return false;
-  for (Index count = std::max(kFewestSampledRows, kSampledRowsPerFeature * design.m());
-       4 * count <= design.all().count; count *= 4) {
-    Newton part(newton.rows.thinned(count), *newton.solver);
-    try {
-      part.start(null);
-      if (!part.approach(kSampledStep)) continue;
-      newton.link = part.link;
-      newton.lams = part.lams;
-      newton.last = part.last;
-      newton.dispersion = part.dispersion;
-      newton.rows.extended = part.rows.extended;
+  try {
+    if (design.scan() != nullptr) return starts_scan(newton, null);
+    for (Index count = std::max(kFewestSampledRows, kSampledRowsPerFeature * design.m());
+         4 * count <= design.all().count; count *= 4) {
+      if (!starts_from(newton.rows.thinned(count), kSampledStep, null, newton)) continue;
       if (!newton.rows.extended) take_chord_steps(newton, count);
       return true;
-    } catch (const std::invalid_argument&) {
-      break;  // A sample may lack what all the rows have. If they lack it too, they will say so.
     }
+  } catch (const std::invalid_argument&) {
+    // A sample may lack what all the rows have. If they lack it too, they will say so. What a scan
+    // has said of its rows, it may not say again.
+    if (design.scan() != nullptr && newton.last) throw;
   }
   return false;
 }

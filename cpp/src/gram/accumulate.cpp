@@ -8,6 +8,7 @@
 #include "gram/origin.hpp"
 #include "gram/products.hpp"
 #include "runtime/refuse.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -219,6 +220,13 @@ template <class T>
 Sums<T> accumulate(const Design& design, Rows rows, Runtime& runtime, About about) {
   if (rows.count == 0) return Sums<T>::zero(design.m(), design.k());
   require_memory(4 * cells(design.m(), design.m()), "the Gram matrix of ", design.m(), " terms");
+  if (design.scans(rows)) {
+    Sums<Dd> total = Sums<Dd>::zero(design.m(), design.k());
+    design.scan()->for_each_window(runtime, [&](Rows window) {
+      total.add(accumulate<T>(design, window, runtime, about).template as<Dd>());
+    });
+    return total.as<T>();
+  }
   Standardisation standard;
   if (about == About::mean) standard.shift = provisional_mean(design, rows);
   bool surveyed = false;

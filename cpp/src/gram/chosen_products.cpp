@@ -146,7 +146,8 @@ MatDd chosen_products(const Design& design, const FirstMoments& moments, const I
                       Index fresh, bool extended, Runtime& runtime) {
   const Index count = std::ssize(chosen);
   // A few plain columns of many are read on their own.
-  if (design.plain() && design.x().sparse() == nullptr && kFewChosen * count < design.m()) {
+  if (design.plain() && design.x().sparse() == nullptr && design.scan() == nullptr &&
+      kFewChosen * count < design.m()) {
     FirstMoments own = moments;
     own.mean = moments.mean(chosen);
     own.unit = moments.unit(chosen);

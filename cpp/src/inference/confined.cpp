@@ -4,6 +4,7 @@
 #include "algebra/ldlt.hpp"
 #include "algebra/multiply.hpp"
 #include "runtime/random.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -17,6 +18,10 @@ MatD eigenvectors_below(const MatD& matrix, double limit, Runtime& runtime) {
   Indices small = first_indices(matrix.rows());
   std::erase_if(small, [&](Index i) { return pairs.values[i] > limit; });
   return pairs.vectors(Eigen::seqN(0, matrix.rows()), small);
+}
+
+Index cluster_of(const Design& design, const Codes* clusters, Index row) {
+  return clusters != nullptr ? clusters->of_row[design.key_row(row)] : design.x().row_number(row);
 }
 
 }  // namespace
@@ -47,7 +52,7 @@ MatD confined_directions(const GaussianFit& fit, const std::function<WhitenedRow
     MatD both(at.rows.count, 2 * z);
     both.leftCols(z) = values_of(q).topRows(at.rows.count);
     for (Index i = 0; i < at.rows.count; ++i) {
-      const Index cluster = clusters != nullptr ? clusters->of_row[at.rows[i]] : at.rows[i];
+      const Index cluster = cluster_of(design, clusters, at.rows[i]);
       both.row(i).tail(z) = (stream.uniform(cluster) - 0.5) * both.row(i).head(z);
     }
     Eigen::Map<MatD>(out, z, 2 * z) += product(MatD(both.rightCols(z).transpose()), both, runtime);
@@ -70,23 +75,35 @@ Indices confined_features(const Design& given, const Factors& factors, const Cod
                           Runtime& runtime) {
   constexpr Index kUnseen = -1;
   constexpr Index kSeveral = -2;
-  Indices home(given.m(), kUnseen);
-  Index open = given.m();
+  Indices home;
+  Index open = 0;
+  Index passed = 0;
   Block block;
-  // Most features show themselves in two clusters within the first rows.
-  for (Index first = 0; first < given.all().count && open > 0; first += given.block_rows()) {
-    runtime.poll();
-    const Rows rows = given.all().slice(first, given.block_rows());
-    given.pack_unweighted(rows, false, block);
-    for (Index i = 0; i < rows.count; ++i) {
-      if (factors.codes[0].of_row[rows[i]] < 0 || !factors.counts(rows[i])) continue;
-      const Index cluster = clusters != nullptr ? clusters->of_row[rows[i]] : rows[i];
-      for_each_value(given, block, i, [&](Index j, Dd value) {
-        if (value.hi == 0 || home[j] == cluster || home[j] == kSeveral) return;
-        open -= home[j] == kUnseen ? 0 : 1;
-        home[j] = home[j] == kUnseen ? cluster : kSeveral;
-      });
+  const auto start = [&] { home.assign(open = given.m(), kUnseen); };
+  const auto look_at = [&](Rows all) {
+    for (Index first = 0; first < all.count && open > 0; first += given.block_rows()) {
+      runtime.poll();
+      const Rows rows = all.slice(first, given.block_rows());
+      given.pack_unweighted(rows, false, block);
+      for (Index i = 0; i < rows.count; ++i) {
+        const Index key = given.key_row(rows[i]);
+        if (factors.codes[0].of_row[key] < 0 || !factors.counts(key)) continue;
+        const Index cluster = clusters != nullptr ? clusters->of_row[key] : passed + first + i;
+        for_each_value(given, block, i, [&](Index j, Dd value) {
+          if (value.hi == 0 || home[j] == cluster || home[j] == kSeveral) return;
+          open -= home[j] == kUnseen ? 0 : 1;
+          home[j] = home[j] == kUnseen ? cluster : kSeveral;
+        });
+      }
     }
+    passed += all.count;
+  };
+  // Most features show themselves in two clusters within the first rows, or within a scan's sample.
+  start();
+  look_at(given.all());
+  if (open > 0 && given.scan() != nullptr) {
+    start();
+    given.scan()->for_each_window(runtime, look_at);
   }
   Indices found = first_indices(given.m());
   std::erase_if(found, [&](Index j) { return home[j] < 0; });

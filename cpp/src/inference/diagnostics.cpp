@@ -30,7 +30,7 @@ Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
     refuse("diagnostics need leverages, which are not known with ", absorbed.size(),
            " absorbed factors, or slopes of another; absorb one, and put the others in the basis");
   std::optional<Absorbed> effects;
-  if (!factors.empty()) design = effects.emplace(design, codes, runtime).rest();
+  if (!factors.empty()) design = effects.emplace(design, codes, 1, runtime).rest();
 
   const WhitenedRows whitened(*this, design, effects ? &*effects : nullptr, 0,
                               has_small_residuals(r2), runtime);

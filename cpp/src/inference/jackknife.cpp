@@ -107,7 +107,9 @@ class ClusterChanges {
 Meat scattered_meat(const WhitenedRows& rows, const Design& design, const Codes& clusters,
                     Index size, Runtime& runtime) {
   const Index width = rows.width();
+  require_memory(cells(clusters.count(), size), "the products of ", clusters.count(), " clusters");
   RowMajor sums = RowMajor::Zero(clusters.count(), size);
+  std::vector<std::int32_t> listed;
   Pass pass = Pass::scattering(design, size, runtime);
   std::vector<WhitenedRows::Scratch> scratch(pass.threads());
   pass.scatter(
@@ -122,8 +124,8 @@ Meat scattered_meat(const WhitenedRows& rows, const Design& design, const Codes&
         }
       },
       [&](Rows part, const double* products) {
-        kernels().levels.add_by_code(&clusters.of_row[part.first], part.count, products, nullptr,
-                                     sums.data(), size);
+        kernels().levels.add_by_code(design.of_keys(clusters.of_row.data(), part, listed),
+                                     part.count, products, nullptr, sums.data(), size);
       });
   ClusterChanges changes(width, rows.k(), runtime);
   for (Index g = 0; g < clusters.count(); ++g) {
@@ -139,7 +141,8 @@ Meat scattered_meat(const WhitenedRows& rows, const Design& design, const Codes&
 Meat jackknife_meat(const WhitenedRows& rows, const Design& design, const Codes& clusters,
                     Runtime& runtime) {
   const Index size = rows.width() * (rows.width() + 1) / 2 + rows.width() * rows.k();
-  if (!clusters.in_order && size <= kMostScattered && size * clusters.count() <= design.all().count)
+  if (design.scan() != nullptr ||
+      (!clusters.in_order && size <= kMostScattered && size * clusters.count() <= design.count()))
     return scattered_meat(rows, design, clusters, size, runtime);
   const auto sorted = rows_by_code(clusters);
   const Indices& starts = sorted.second;
@@ -195,11 +198,7 @@ Meat refitted_meat(const WhitenedRows& rows, const Fit& fit, Sample& sample,
                    Indices& lost) {
   Runtime& runtime = sample.runtime;
   const Design given = sample.given_rows()->with_features(features);
-  const Index n = given.all().count;
   const Index m = fit.coef.rows();
-  VecD all = VecD::Ones(n);
-  if (given.weights())
-    given.weights()->load(given.all(), 0, nullptr, {all.data(), nullptr, 0, n, 1});
   // The map from a change of the fit's functions to whitened coordinates.
   const VecD scale =
       row_norms(rows.functions.cast<double>()).unaryExpr(&nearest_power).cwiseInverse();
@@ -209,15 +208,20 @@ Meat refitted_meat(const WhitenedRows& rows, const Fit& fit, Sample& sample,
       product(normal, scale_rows(scale, product(even, normal, runtime)).transpose(), runtime);
   const MatDd before = prediction_functions(fit).middleCols(rows.first(), rows.k());
   Meat meat{std::vector<MatD>(rows.k(), MatD::Zero(rows.width(), rows.width())), {}};
-  const Runtime::Stage stage(runtime, 4 * clusters.count() * n);
-  VecD weights(n);
+  const Runtime::Stage stage(runtime, 4 * clusters.count() * given.count());
   for (Index g = 0; g < clusters.count(); ++g) {
     runtime.poll();
-    for (Index i = 0; i < n; ++i) weights[i] = clusters.of_row[i] == g ? 0.0 : all[i];
-    const Design rest = given.with_weights(Source(view(weights.data(), n), "weights"));
+    const auto fill = [&](Rows part, std::shared_ptr<void>&, const Columns& out) {
+      values_of(out).setOnes();
+      if (given.weights()) given.weights()->load(part, 0, nullptr, out);
+      for (Index i = 0; i < part.count; ++i) {
+        if (clusters.of_row[given.key_row(part[i])] == g) out.hi[i] = 0;
+      }
+    };
+    const Design rest = given.with_weights(given.with_computed(0, fill).weights().value());
     std::optional<Factors> factors;
     if (sample.factors() != nullptr)
-      factors.emplace(sample.factors()->keys(), rest.weights(), runtime);
+      factors.emplace(sample.factors()->keys(), rest.key_weights(runtime), runtime);
     Sample smaller(rest, factors ? &*factors : nullptr, sample.intercept, sample.precision,
                    runtime);
     smaller.keep_origin();

@@ -137,11 +137,13 @@ class Sandwich {
 
   void code_clusters(const std::vector<Source>& keys) {
     const Factors* factors = sample_.factors();
+    if (keys.empty()) return;
+    const std::optional<Source> weights = design_.key_weights(runtime_);
     clusters_.reserve(keys.size());
     for (const Source& each : keys) {
       const Codes* known = factors != nullptr ? factors->codes_of(each) : nullptr;
-      Codes& codes = clusters_.emplace_back(
-          known != nullptr ? *known : Codes(each, design_.weights(), runtime_));
+      Codes& codes =
+          clusters_.emplace_back(known != nullptr ? *known : Codes(each, weights, runtime_));
       if (factors != nullptr && factors->singletons > 0) codes = factors->without_singletons(codes);
       fit_.cluster_counts.push_back(codes.count());
       if (fit_.errors == Errors::driscoll_kraay && std::max<Index>(1, fit_.lags) >= codes.count())

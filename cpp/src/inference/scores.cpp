@@ -286,6 +286,7 @@ Meat clustered_meat(const WhitenedRows& rows, const Design& design,
     }
   };
   RowMajor singles;
+  std::vector<std::int32_t> listed;
   Pass pass = Pass::scattering(design, width * k, runtime);
   std::vector<WhitenedRows::Scratch> scratch(pass.threads());
   pass.scatter(
@@ -299,7 +300,7 @@ Meat clustered_meat(const WhitenedRows& rows, const Design& design,
       },
       [&](Rows part, const double* scores) {
         for (Clustering& way : ways) {
-          const std::int32_t* codes = way.codes + part.first;
+          const std::int32_t* codes = design.of_keys(way.codes, part, listed);
           add_by_code(codes, part.count, scores, way.sums);
           if (way.renumbered.empty()) continue;
           singles.resize(std::count(codes, codes + part.count, kAlone), width * k);

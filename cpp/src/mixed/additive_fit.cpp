@@ -399,9 +399,9 @@ AdditiveFit fit_mixed(Sample& sample, const Lams& lams, Shrinkage* shrinkage,
   Problem problem = sample.pose(plan.rest, Penalty::none({}, plan.rest.count()));
   problem.coordinates = Coordinates(plan.rest, plan.intercept, {}, runtime);
   const Design* rows = problem.rows;
-  const bool cheap = rows != nullptr &&
-                     cells(rows->all().count, rows->row_width() * (rows->row_width() + rows->k())) <
-                         blocking::kCheapExtendedProducts;
+  const bool cheap =
+      rows != nullptr && cells(rows->count(), rows->row_width() * (rows->row_width() + rows->k())) <
+                             blocking::kCheapExtendedProducts;
   const Hierarchy hierarchy = sample.hierarchy(plan.features);
   AdditiveFit fit;
   Ladder::of(sample.precision, cheap || eliminates ? Rung::extended : Rung::rounded)

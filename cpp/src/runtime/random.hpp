@@ -5,6 +5,13 @@
 
 namespace gramfit::detail {
 
+/// One to one, and each bit of the result depends on all of those given.
+inline std::uint64_t mixed_bits(std::uint64_t z) {
+  z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
+  z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
+  return z ^ (z >> 31);
+}
+
 /// SplitMix64 (Steele, Lea and Flood, 2014), indexed so that any draw can be made on any thread.
 class RandomStream {
  public:
@@ -18,10 +25,7 @@ class RandomStream {
 
  private:
   static std::uint64_t draw(std::uint64_t key, std::uint64_t index) {
-    std::uint64_t z = key + (index + 1) * 0x9E3779B97F4A7C15;
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
-    return z ^ (z >> 31);
+    return mixed_bits(key + (index + 1) * 0x9E3779B97F4A7C15);
   }
 
   std::uint64_t key_;

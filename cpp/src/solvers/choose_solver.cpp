@@ -78,7 +78,8 @@ void consider_iteration(const Design& design, bool possible, const Penalty& pena
 
 Route choose_solver(const Sample& sample, const Penalty& penalty, const Needs& needs) {
   const Design* rows = sample.given_rows();
-  const bool wide = rows != nullptr && rows->m() > rows->all().count && penalty.is_diagonal();
+  const bool wide = rows != nullptr && rows->scan() == nullptr && rows->m() > rows->count() &&
+                    penalty.is_diagonal();
   Route route{wide ? SolverKind::dual : SolverKind::cholesky,
               wide && rows->m() >= kFewestWideFeatures ? SolverKind::dual : SolverKind::cholesky};
   // The lasso's cross-validation follows a path, even where it has no absolute values.

@@ -36,7 +36,10 @@ constexpr std::array kChoiceNames{"least_squares",
                                   "iv",
                                   "offset",
                                   "glm",
-                                  "l1_ratio > 0"};
+                                  "l1_ratio > 0",
+                                  "scanned data",
+                                  "NeweyWest",
+                                  "cv by a number of folds or by splits"};
 
 struct Refusal {
   Choices first;
@@ -66,6 +69,9 @@ constexpr Refusal kRefusals[] = {
      "one spectrum serves every lam only if the fit is linear in y; use lasso_cv with l1_ratio=0"},
     {kLassoCV, kLeaveOneOut | kGeneralized,
      "those need a fit that is linear in y; give cv folds, such as 5"},
+    {kMany, kPenalty | kStandardize | kBounds | kAbsorb | kRobust,
+     "each fit is a closed form in its own sums and one lam; fit each window or group with a call "
+     "of its own"},
     {kRobust, kShrinking | kPositiveLam,
      "a shrunk coefficient is biased, so its variance does not give its error; use least_squares "
      "or additive"},
@@ -87,9 +93,11 @@ constexpr Refusal kRefusals[] = {
      "it would only shift the target; subtract it from y"},
     {kMoments, kAbsorb | kRobust | kFolds,
      "the sums do not determine what needs the rows; use the estimator on the data"},
-    {kMany, kPenalty | kStandardize | kBounds | kAbsorb | kRobust,
-     "each fit is a closed form in its own sums and one lam; fit each window or group with a call "
-     "of its own"},
+    {kScan, kNeweyWest,
+     "a scan promises no order of its rows; use DriscollKraay, or load the rows into memory"},
+    {kScan, kFoldsByPosition,
+     "a scan promises no order of its rows; give cv the name of a column that holds each row's "
+     "fold"},
     {kStandardErrors, kPositiveLam,
      "the standard errors are those of least squares; leave out one of the two"},
 };
@@ -114,13 +122,15 @@ Choices choices_of(const Options& options) {
          when(!inference.absorb.empty() || !inference.slopes.empty(), kAbsorb) |
          when(inference.absorb.size() > 1, kSeveralAbsorbed) |
          when(is_robust(inference.errors), kRobust) | when(options.offset.has_value(), kOffset) |
+         when(inference.errors == Errors::newey_west, kNeweyWest) |
          when(inference.errors == Errors::newey_west && !inference.time, kUntimedLags) |
          when(inference.errors == Errors::hc2 || inference.errors == Errors::hc3, kByLeverage);
 }
 
 Choices choices_of(const Search& search) {
   if (search.method == Validation::generalized) return kGeneralized;
-  return search.method == Validation::leave_one_out ? kLeaveOneOut : kFolds;
+  if (search.method == Validation::leave_one_out) return kLeaveOneOut;
+  return kFolds | when(search.method != Validation::groups, kFoldsByPosition);
 }
 
 void require_allowed(Choices choices, const std::string& term) {

@@ -37,6 +37,9 @@ enum Choices : std::uint32_t {  // NOLINT(performance-enum-size)
   kOffset = 1 << 26,
   kGlm = 1 << 27,
   kAbsoluteValues = 1 << 28,
+  kScan = 1 << 29,
+  kNeweyWest = 1 << 30,
+  kFoldsByPosition = 1U << 31,
 };
 
 constexpr Choices operator|(Choices a, Choices b) { return static_cast<Choices>(+a | +b); }

@@ -17,7 +17,7 @@ std::vector<Sums<T>> sum_parts(const Design& design, const Partition& partition,
   const int threads = apart ? runtime.threads_for(count, cells(design.all().count, design.m() + 4),
                                                   8 * cells(design.m(), design.m() + design.k()))
                             : 1;
-  partition.for_each_window([&](const std::vector<Rows>& rows) {
+  partition.for_each_window(design, runtime, [&](const std::vector<Rows>& rows) {
     runtime.for_each(count, threads, [&](Index p, int) {
       if (rows[p].count > 0) parts[p].add(accumulate<T>(design, rows[p], runtime));
     });
@@ -67,7 +67,7 @@ FoldSums<T> sum_folds(const Design& design, const std::vector<Partition>& partit
   require_memory(
       8 * cells(folds, design.m() + 8) * static_cast<double>(design.m() + design.k() + 8),
       "cross-validation with ", folds, " folds of ", design.m(), " features");
-  const Runtime::Stage stage(runtime, design.all().count * std::ssize(partitions));
+  const Runtime::Stage stage(runtime, design.count() * std::ssize(partitions));
   FoldSums<T> sums{{}, {}, Sums<T>::zero(design.m(), design.k())};
   for (const Partition& partition : partitions) {
     std::vector<Sums<T>> parts = sum_parts<T>(design, partition, runtime);

@@ -204,14 +204,15 @@ class Scorer {
   void add_influential(Index row, double* sums) {
     InfluentialRow found =
         hold_out(problem_, spectrum_, coordinates_, filter_, row, least_slack_, runtime_);
-    if (!found.doubtful) return add_row(row, found.residuals, sums);
+    // A scan cannot come back to a row.
+    if (!found.doubtful || design_.scan() != nullptr) return add_row(row, found.residuals, sums);
     const std::lock_guard lock(mutex_);
     doubtful_.emplace(row, std::move(found.residuals));
   }
 
   void add_row(Index row, const MatD& residuals, double* sums) const {
     if (residuals.size() == 0) {
-      refuse("row ", row,
+      refuse("row ", design_.x().row_number(row),
              " alone decides an unpenalised parameter, so it cannot be left out; penalise that "
              "feature, add rows, or use cv='gcv'");
     }

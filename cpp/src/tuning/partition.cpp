@@ -5,6 +5,7 @@
 
 #include "data/keys.hpp"
 #include "runtime/refuse.hpp"
+#include "scan/scan.hpp"
 
 namespace gramfit::detail {
 namespace {
@@ -40,7 +41,7 @@ Partition contiguous(Index count, Index n) {
 
 // The folds are numbered as they first appear. A row of weight 0 may be in any.
 Partition labelled(const Source& labels, const Design& design, Runtime& runtime) {
-  Codes codes(labels, design.weights(), runtime);
+  Codes codes(labels, design.key_weights(runtime), runtime);
   std::vector<std::int32_t> numbers(codes.count(), -1);
   std::int32_t count = 0;
   std::int32_t last = 0;
@@ -125,23 +126,27 @@ std::vector<Partition> of_splits(const std::vector<Split>& splits, Index n, Runt
 
 }  // namespace
 
-void Partition::for_each_window(const std::function<void(const std::vector<Rows>&)>& visit) const {
+void Partition::for_each_window(const Design& design, Runtime& runtime,
+                                const std::function<void(const std::vector<Rows>&)>& visit) const {
   std::vector<Rows> rows(parts);
   if (!first_rows.empty()) {
     for (Index p = 0; p < parts; ++p) rows[p] = {first_rows[p], first_rows[p + 1] - first_rows[p]};
     return visit(rows);
   }
-  const Index n = std::ssize(part_of);
-  Indices sorted(std::min(n, blocking::kFoldWindowRows));
-  for (Index first = 0; first < n; first += blocking::kFoldWindowRows) {
-    const Index end = std::min(n, first + blocking::kFoldWindowRows);
+  Indices sorted;
+  const auto sort_out = [&](Rows window) {
+    const auto part = [&](Index i) { return part_of[design.key_row(window[i])]; };
+    sorted.resize(window.count);
     rows.assign(parts, {0, 0, sorted.data()});
-    for (Index i = first; i < end; ++i) ++rows[part_of[i]].count;
+    for (Index i = 0; i < window.count; ++i) ++rows[part(i)].count;
     for (Index p = 1; p < parts; ++p) rows[p].first = rows[p - 1].first + rows[p - 1].count;
     std::vector<Rows> next = rows;
-    for (Index i = first; i < end; ++i) sorted[next[part_of[i]].first++] = i;
+    for (Index i = 0; i < window.count; ++i) sorted[next[part(i)].first++] = window[i];
     visit(rows);
-  }
+  };
+  if (design.scan() != nullptr) return design.scan()->for_each_window(runtime, sort_out);
+  for (Index first = 0; first < design.count(); first += blocking::kFoldWindowRows)
+    sort_out(design.all().slice(first, blocking::kFoldWindowRows));
 }
 
 std::vector<Partition> partitions_of(const Search& search, const Design& design, Runtime& runtime) {
@@ -150,10 +155,12 @@ std::vector<Partition> partitions_of(const Search& search, const Design& design,
   std::vector<Partition> result;
   if (search.method == Validation::folds) {
     result.push_back(contiguous(search.folds, n));
-  } else if (search.groups) {
-    result.push_back(labelled(key_column(*search.groups, "cv", n, runtime), design, runtime));
+  } else if (const std::optional<Data>& groups =
+                 design.scan() != nullptr ? design.scan()->groups() : search.groups) {
+    result.push_back(
+        labelled(key_column(*groups, "cv", design.key_count(), runtime), design, runtime));
   } else {
-    refuse("Validation::groups needs labels; set Search::groups");
+    refuse("Validation::groups needs labels; set Search::groups, or Batch::groups");
   }
   return result;
 }

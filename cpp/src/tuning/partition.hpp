@@ -18,12 +18,13 @@ struct Partition {
 
   Index parts = 0;
   Indices first_rows;                 // If the parts are runs: where each starts, and the end.
-  std::vector<std::int32_t> part_of;  // Otherwise: for each row.
+  std::vector<std::int32_t> part_of;  // Otherwise: for each row of the keys.
   /// Empty if each part in turn is scored, and all the others are fitted.
   std::vector<Fold> folds;
 
   /// Calls visit(the rows of each part), for one window of the rows after another.
-  void for_each_window(const std::function<void(const std::vector<Rows>&)>& visit) const;
+  void for_each_window(const Design& design, Runtime& runtime,
+                       const std::function<void(const std::vector<Rows>&)>& visit) const;
 };
 
 /// One partition of the rows; or several, if the caller's splits overlap in too many ways.
