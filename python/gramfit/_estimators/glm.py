@@ -5,9 +5,10 @@ from typing import Any, Unpack
 from .. import _core
 from .._help import parameters_from
 from .._input.arrays import as_float
-from .._input.call import Link, read_call
+from .._input.call import Link
 from .._input.families import Family, read_family
 from .._input.options import Options, fixed_lams
+from .._input.scans import read_rows
 from .._results.glm import GLMFit
 from .linear import additive, least_squares, ridge, run
 
@@ -85,5 +86,5 @@ def glm(
     penalty = as_float(lam, "lam"), as_float(l1_ratio, "l1_ratio"), fixed_lams(lams)
     if options.get("errors") is None:
         options.pop("errors", None)
-    call = read_call(X, y, options, link=Link(offset, name == "binomial"))
+    call = read_rows(X, y, options, link=Link(offset, name == "binomial"))
     return run(GLMFit, _core.glm, call, name, power, *penalty)

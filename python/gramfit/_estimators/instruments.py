@@ -4,8 +4,8 @@ from typing import Any, Unpack
 
 from .. import _core
 from .._help import parameters_from
-from .._input.call import read_call
 from .._input.options import Options
+from .._input.scans import read_rows
 from .._results.instruments import IVFit
 from .linear import least_squares, run
 
@@ -55,5 +55,5 @@ def iv(
     >>> gf.iv(data, "y", "x", "z").coef.round(3)
     array([1.615])
     """
-    call = read_call(X, y, options, roles={"endogenous": endogenous, "instruments": instruments})
+    call = read_rows(X, y, options, roles={"endogenous": endogenous, "instruments": instruments})
     return run(IVFit, _core.iv, call, *(role._core for role in call.roles))

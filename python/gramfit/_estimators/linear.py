@@ -14,6 +14,8 @@ from .._input.call import Call, read_call
 from .._input.labels import Labelled, matched
 from .._input.named import as_table, is_formula, is_name, separate
 from .._input.options import Missing, Options, Progress, Settings
+from .._input.scans import Scans, read_rows, require_name
+from .._input.sources import source_of
 from .._results.fits import Fit
 from .._results.gaussian import AdditiveFit, Posterior
 from .._results.least_squares import LeastSquaresFit
@@ -39,7 +41,7 @@ def estimate(
         and not (arguments and type(arguments[0]) is Labelled)
     ):
         return result._of(kernel(X, y, *arguments, options), context)._checked()
-    return run(result, kernel, read_call(X, y, options), *arguments)
+    return run(result, kernel, read_rows(X, y, options), *arguments)
 
 
 def run(result: type[F], kernel: Callable[..., Any], call: Call, *arguments: Any) -> F:
@@ -50,9 +52,19 @@ def run(result: type[F], kernel: Callable[..., Any], call: Call, *arguments: Any
         search = arguments[0] if searched else _options.search(None, "loo", False)
         return _core.outline(X, y, search, settings)
 
-    core = kernel(X, y, *matched(settings, arguments, context.target_names, outline))
+    scanned = isinstance(X, Scans)
+    try:
+        core = kernel(X, y, *matched(settings, arguments, context.target_names, outline))
+    finally:
+        if scanned:
+            X.close()
     if keys:
-        levels = (key.typed_levels(core.first_rows(f)) for f, key in enumerate(keys))
+        levels = (
+            key.retyped([*core.absorbed, *core.absorbed_slopes][f].levels)
+            if scanned
+            else key.typed_levels(core.first_rows(f))
+            for f, key in enumerate(keys)
+        )
         context = context._replace(levels=tuple(levels))
     return result._of(core, context)._checked()
 
@@ -68,6 +80,8 @@ def least_squares(X: Any, y: Any, **options: Unpack[Options]) -> LeastSquaresFit
     ----------
     X : array, data frame, dict of columns or sparse matrix, shape (N, D) or (N,)
         The inputs: N rows of D columns. They are read in place, in any real type and layout.
+        A polars lazy frame, a pyarrow dataset, a DuckDB relation or a Dask collection is scanned
+        once for each pass, and need not fit in memory.
     y : array, series or data frame, shape (N,) or (N, K); or names of columns of X; or a formula
         The targets. A 2-D ``y``, or a list of names, adds a last axis of K targets to every result.
         A column that is named here is never a feature. A formula, as `fit` takes it, also
@@ -256,6 +270,11 @@ def ridge_cv(
 
 def read_search(X: Any, y: Any, lams: Any, cv: Any, per_target: bool) -> tuple[Any, Settings]:
     """Return X too, in which a column that ``cv`` names is set aside."""
+    if (source := source_of(X)) is not None:
+        if not isinstance(cv, int):
+            require_name("cv", cv)
+        search = _options.search(lams, cv, per_target, X=as_table(source.empty))
+        return source._replace(cv=search["groups"] and cv), search | {"groups": None}
     table = as_table(X)
     if not isinstance(cv, str) and callable(getattr(cv, "split", None)):
         # Some splitters stratify by y. Its gaps stay, since only the fit may drop a row.

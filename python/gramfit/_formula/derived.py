@@ -164,8 +164,8 @@ class _Evaluation:
         where = " and ".join(f"column {name!r} has {float(cell):g}" for name, cell in cells)
         cure = "; or use log1p, which takes 0" * (function_of(tree) == "log" and value == -np.inf)
         return ValueError(
-            f"{text_of(tree)} is {value} at row {row}{', where ' * bool(where)}{where}; correct "
-            f"that row or leave it out{cure}"
+            f"{text_of(tree)} is {value} at row {self._frame.first_row + row}"
+            f"{', where ' * bool(where)}{where}; correct that row or leave it out{cure}"
         )
 
 

@@ -11,7 +11,16 @@ import numpy as np
 
 from .._warnings import listing
 from .columns import Chunks, Place, cell_size, number_chunks
-from .series import as_series, index_of, library_of, narwhals_of, objects, require_aligned, take
+from .series import (
+    as_series,
+    index_of,
+    lazy_library,
+    library_of,
+    narwhals_of,
+    objects,
+    require_aligned,
+    take,
+)
 
 # What readers call an index without a name, which pandas wrote to Parquet or CSV.
 _STORED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0|")
@@ -26,6 +35,8 @@ class Frame:
         """``kinds`` has what `_kind_of` makes of each column's dtype."""
         self.rows, self.library, self.named, self.flat = rows, "pandas", True, False
         self.row_index: Any = None
+        self.first_row = 0  # What errors call it.
+        self._role, self._kinds, self._asked = role, kinds, set[int]()
         self._labels, self._fetch = [str(label) for label in labels], column
         self._series: dict[int, Any] = {}
         self._converted: dict[int, Chunks] = {}
@@ -78,12 +89,32 @@ class Frame:
         if name not in self._places and name in self.levels:
             self._series[len(self._labels)] = as_series(self.row_index.get_level_values(name))
             self._append(name)
+        if name in self._places:
+            self._asked.add(self._places[name][0])
         return name in self._places
+
+    def asked_labels(self) -> list[str]:
+        """The table's own columns that have been asked for, and at least one."""
+        asked = [self._labels[j] for j in sorted(self._asked) if j < len(self._kinds)]
+        return asked or self._labels[:1]
+
+    def filled(self, batch: "Frame", first_row: int) -> "Frame":
+        """A table of these columns with the rows of a batch, which lacks those that go unread."""
+        places = {label: j for j, label in enumerate(batch._labels)}
+
+        def column(j: int) -> Any:
+            place = places.get(self._labels[j])
+            return self._column(j) if place is None else batch._column(place)
+
+        frame = Frame(self._role, self._labels, column, batch.rows, self._kinds)
+        frame.library, frame.row_index, frame.first_row = self.library, batch.row_index, first_row
+        frame.taken |= self.taken
+        return frame
 
     def elements_of(self, label: str) -> list[str]:
         """The names that a column counts as. There are none if the table lacks it."""
         elements = (name for name, (j, _) in self._places.items() if self._labels[j] == label)
-        return [label] if self.has(label) else list(elements)
+        return [label] if self.has(label) else list(filter(self.has, elements))
 
     def take(self, labels: Sequence[str], role: str) -> list[str]:
         """Set these columns aside for ``role``, and return their names."""
@@ -223,12 +254,13 @@ def as_frame(value: Any, role: str, known: Sequence[str] = ()) -> Frame | None:
         return _of_pandas(value, role)
     if (pa := nw.dependencies.get_pyarrow()) is not None and isinstance(value, pa.RecordBatch):
         value = pa.Table.from_batches([value])
-    if hasattr(type(value), "columns"):
-        data = nw.from_native(value, pass_through=True)
-        if isinstance(data, nw.LazyFrame):
-            raise TypeError(
-                f"{role} is a lazy frame; collect it first, or stream it through Moments"
-            )
+    data = nw.from_native(value, pass_through=True) if hasattr(type(value), "columns") else None
+    if isinstance(data, nw.LazyFrame) or lazy_library(value):
+        raise TypeError(
+            f"{role} is a lazy table, which this call cannot scan; collect it first, or pass it "
+            "a batch at a time"
+        )
+    if data is not None:
         return _of_frame(data, role) if isinstance(data, nw.DataFrame) else None
     if library_of(series := as_series(value)) == "numpy":
         return None

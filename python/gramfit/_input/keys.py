@@ -157,7 +157,7 @@ def _code_polars(series: Any, place: Place) -> Coded:
     if dtype == pl.String:
         codes = number_chunks(series.cast(pl.Enum(seen)).to_physical(), place)
         return _coded(codes, seen.to_list(), place)
-    if dtype != pl.Categorical:
+    if not isinstance(dtype, pl.Categorical):
         return _coded(number_chunks(series.rank("dense") - 1, place), levels_of(seen.sort()), place)
     # Other columns may share its codes. Those that it does not use repeat a level that it does.
     numbered, texts = seen.to_physical().to_list(), seen.to_list()
@@ -265,6 +265,11 @@ class Key(NamedTuple):
         first = self.at(rows[:1]).values()
         plain = first.dtype in (np.int64, np.float64, bool) or isinstance(first[0], str)
         return None if plain else self.at(rows).values()
+
+    def retyped(self, levels: list[Level]) -> NDArray[Any] | None:
+        """The kernel's levels in the key's own dtype, if that is one of numbers or of dates."""
+        dtype = self.at(np.zeros(1, int)).values().dtype
+        return np.array(levels, dtype) if dtype.kind in "iuM" else None
 
     def values(self) -> NDArray[Any]:
         """One for each row, which for several columns is a tuple."""

@@ -79,7 +79,7 @@ def separate(X: Any, y: Any, weights: Any, classes: bool = False) -> tuple[Any, 
     """Return the three, with any names replaced by their columns. y may hold ``classes``."""
     X = as_table(X)
     require_aligned(X, y=y, weights=weights)
-    if is_name(y) and not (classes and not isinstance(y, str) and len(y) == rows_of(X) > 1):
+    if is_name(y) and not (classes and not isinstance(y, str) and 1 < len(y) == rows_of(X)):
         y = _taken(X, y, "y", classes)
         X.targets.update(y.names)
     elif getattr(X, "named", False) and (targets := frame_of(y, "y")) is not None:

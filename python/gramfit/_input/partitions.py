@@ -7,6 +7,7 @@ of one and the same run of it. Dask's optimiser would give each its own, with on
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -103,3 +104,38 @@ def require_one_order(
                 "so it is unknown which of their rows belong together; select both as columns of "
                 "the one shuffled frame, or persist that frame first"
             )
+
+
+def empty_frame(data: Any) -> Any:
+    """None for an array."""
+    if isinstance(data, da.Array):
+        return None
+    from dask.dataframe.utils import make_meta  # type: ignore[attr-defined]
+
+    return make_meta(data)
+
+
+def paired_blocks(inputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Computes the blocks of rows in turn, on the current scheduler."""
+    whole, each = inputs["X"], {}
+    for role, data in inputs.items():
+        cut = data
+        if isinstance(whole, da.Array) and not math.isnan(whole.shape[0] + np.shape(data)[0]):
+            if len(data) != len(whole):
+                raise ValueError(
+                    f"X has {len(whole)} rows and {role} has {len(data)}; make them agree"
+                )
+            cut = da.asarray(data).rechunk({0: whole.chunks[0]})
+        each[role] = blocks_of(cut)
+        if each[role].shuffles:
+            raise ValueError(
+                f"{role} comes out of a Dask merge, sort or shuffle, which each pass would repeat "
+                "for each partition; persist it first"
+            )
+        if len(each[role].parts) != len(each["X"].parts):
+            raise ValueError(
+                f"X has {len(each['X'].parts)} partitions and {role} has {len(each[role].parts)}; "
+                f"make {role} a column of X, and give its name"
+            )
+    for parts in zip(*(blocks.parts for blocks in each.values()), strict=True):
+        yield dict(zip(inputs, dask.base.compute(*parts), strict=True))

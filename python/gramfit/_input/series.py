@@ -1,5 +1,6 @@
 """One column of NumPy, pandas, polars or Arrow, whichever of their containers it comes in."""
 
+import sys
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -9,6 +10,23 @@ from numpy.typing import NDArray
 from .arrays import NUMERIC, is_real, may_be_rounded
 
 Library = Literal["numpy", "pandas", "polars", "pyarrow"]
+
+_LAZY_TABLES = {
+    "polars": "LazyFrame",
+    "pyarrow.dataset": "Dataset",
+    "duckdb": "DuckDBPyRelation",
+    "dask.dataframe": "DataFrame",
+}
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """It imports nothing: there is no such value unless the caller has imported the module."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def lazy_library(value: Any) -> str | None:
+    """The module of a table whose rows are not in memory."""
+    return next((m for m, name in _LAZY_TABLES.items() if is_instance(value, m, name)), None)
 
 
 def library_of(series: Any) -> Library:

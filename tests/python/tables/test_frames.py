@@ -99,7 +99,7 @@ def test_a_column_that_is_not_numbers_is_named(kind, value, make):
 
 def test_decimals_and_lazy_frames():
     with pytest.raises(TypeError, match="lazy"):
-        gf.ridge(pl.LazyFrame(COLUMNS), y)
+        gf.rolling(pl.LazyFrame(COLUMNS), y, 2)
     assert_array_equal(gf.gram(pl.DataFrame({"a": [decimal.Decimal("1.5")]})), [[2.25]])
 
 
