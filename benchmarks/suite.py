@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from . import additive, glm, inference, lasso, many, neighbours, tables
+from . import additive, glm, inference, lasso, many, neighbours, scans, tables
 from .in_r import InR
 from .splines import PSpline
 from .workloads import JOBS, SHAPES, numpy_ridge
@@ -15,6 +15,7 @@ RACES = (
     | inference.RACES
     | lasso.RACES
     | glm.RACES
+    | scans.RACES
 )
 _WORK = {work.name: work for work in SHAPES + JOBS}
 
