@@ -210,6 +210,14 @@ def test_the_number_of_passes(name, passes):
     assert data.scans <= passes
 
 
+@pytest.mark.parametrize("switches", [False, True])
+def test_an_event_study_looks_at_all_the_rows_for_its_margins(switches):
+    frame = draw(0, 700).assign(treated=lambda f: f.firm % 3 == 1)
+    frame.loc[690, "treated"] ^= switches
+    model = by("y ~ C(year, ref=3):I(treated * 2) | firm + year")
+    assert_same_fit(model(Reordered(frame).source), model(frame), frame)
+
+
 def test_only_the_columns_of_the_model_are_read():
     data = Reordered(draw(0, 200))
     gf.fit("log(w + 1) ~ a | firm", data.source, errors=gf.Clustered("g"))

@@ -118,11 +118,36 @@ def _with_dot(formula: Formula, frame: Frame, options: Options) -> Formula:
     return parse(formula.text, tuple(name for name in frame.names if name not in used))
 
 
+def _value_by_level(frame: Frame, name: str, key: str) -> dict[Any, Any] | None:
+    """None unless the column has one value within each level of the key."""
+    (keys, levels), (values, labels) = (codes_of(frame, column) for column in (key, name))
+    keys, values = (column[~np.isnan(keys + values)] for column in (keys, values))
+    distinct, first, level = np.unique(keys, return_index=True, return_inverse=True)
+    if np.any(values != values[first][level]):
+        return None
+    return {
+        levels[int(k)] if levels else k: labels[int(v)] if labels else v
+        for k, v in zip(distinct.tolist(), values[first].tolist(), strict=True)
+    }
+
+
 def _is_fixed_within(frame: Frame, name: str, key: str) -> bool:
-    keys, values = (codes_of(frame, column)[0] for column in (key, name))
-    whole = ~np.isnan(keys + values)
-    _, first, level = np.unique(keys[whole], return_index=True, return_inverse=True)
-    return bool(np.all(values[whole] == values[whole][first][level]))
+    if name == key:
+        return True
+    if frame.fixed is not None:
+        return frame.fixed.setdefault((name, key), True)
+    return _value_by_level(frame, name, key) is not None
+
+
+def settle_fixed(fixed: dict[tuple[str, str], bool], batches: Iterable[Frame]) -> None:
+    """Finds the truth of `Frame.fixed` from all the rows."""
+    seen: dict[tuple[str, str], dict[Any, Any]] = {pair: {} for pair in fixed}
+    for frame in batches:
+        for pair in [pair for pair in fixed if fixed[pair]]:
+            own = _value_by_level(frame, *pair)
+            fixed[pair] = own is not None and all(
+                seen[pair].setdefault(level, value) == value for level, value in own.items()
+            )
 
 
 def _absorbed_margins(formula: Formula, frame: Frame, keys: frozenset[str]) -> Iterable[Piece]:
@@ -132,7 +157,7 @@ def _absorbed_margins(formula: Formula, frame: Frame, keys: frozenset[str]) -> I
         if len(term) != 2 or all(factor.reference is None for factor in term):
             continue
         for factor in term:
-            if factor.kind != "basis" and any(
+            if factor.kind != "basis" and sum(
                 _is_fixed_within(frame, factor.columns[0], key) for key in absorbed
             ):
                 yield frozenset({(factor.name, factor.kind == "category" or factor.name in keys)})

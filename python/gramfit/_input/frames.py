@@ -36,6 +36,8 @@ class Frame:
         self.rows, self.library, self.named, self.flat = rows, "pandas", True, False
         self.row_index: Any = None
         self.first_row = 0  # What errors call it.
+        # For a scan, of which this has only some rows: whether a column is fixed within a key.
+        self.fixed: dict[tuple[str, str], bool] | None = None
         self._role, self._kinds, self._asked = role, kinds, set[int]()
         self._labels, self._fetch = [str(label) for label in labels], column
         self._series: dict[int, Any] = {}
@@ -108,7 +110,7 @@ class Frame:
 
         frame = Frame(self._role, self._labels, column, batch.rows, self._kinds)
         frame.library, frame.row_index, frame.first_row = self.library, batch.row_index, first_row
-        frame.taken |= self.taken
+        frame.taken, frame.fixed = frame.taken | self.taken, self.fixed
         return frame
 
     def elements_of(self, label: str) -> list[str]:

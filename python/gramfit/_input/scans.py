@@ -3,6 +3,7 @@
 import itertools
 import numbers
 from collections.abc import Callable, Generator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from .call import Call, Link, read_call
 from .data import frame_of, rows_of
 from .named import is_name, key_of
 from .options import Options, Settings
-from .sources import Source, source_of
+from .sources import Batches, Source, source_of
 
 # The settings that have a value for each row, and what they are without any.
 _OF_ROWS: Settings = dict.fromkeys(("weights", "offset", "time", "by"))
@@ -25,6 +26,12 @@ def require_name(role: str, value: Any) -> None:
             f"{role} is a {type(value).__name__}, but X is scanned, in no promised order; make "
             f"{role} a column of X and give its name, or load X into memory"
         )
+
+
+def _with_derived(frame: Any, like: Any) -> Any:
+    for name, compute in like.derived.items():
+        frame.derive(name, compute)
+    return frame
 
 
 class Scans:
@@ -49,15 +56,25 @@ class Scans:
 
         self._columns: list[str] = []
         if source.empty is not None:
-            self._outline, asking = frame_of(source.empty, "X"), frame_of(source.empty, "X")
-            self._read(dict.fromkeys(self._paired, np.empty(0)) | {"X": asking})
-            self._columns = asking.asked_labels()
+            self._plan()
         self._calls = self._scan()
         if (first := next(self._calls, None)) is None:
             raise ValueError("X is empty; give at least one row")
         self._peeked = [first]
         call = first[0]
         self.call = call._replace(X=self, y=None, settings=call.settings | _OF_ROWS)
+
+    def _plan(self) -> None:
+        """Reads the call with no rows, to see what it asks of them."""
+        self._outline, asking = (frame_of(self._source.empty, "X") for _ in range(2))
+        self._outline.fixed = asking.fixed = {}
+        self._read(dict.fromkeys(self._paired, np.empty(0)) | {"X": asking})
+        self._columns = asking.asked_labels()
+        if asking.fixed:
+            from .._formula.model import settle_fixed
+
+            with closing(self._batches()) as batches:
+                settle_fixed(asking.fixed, (_with_derived(b["X"], asking) for b in batches))
 
     def _read(self, batch: dict[str, Any]) -> tuple[Call, Any]:
         X, given, cv = batch["X"], self._given | batch, self._source.cv
@@ -66,18 +83,20 @@ class Scans:
         options = self._options | Options(weights=given["weights"])
         return read_call(X, given["y"], options, roles=self._roles, link=link), folds
 
-    def _scan(self) -> Generator[tuple[Call, Any], None, None]:
-        first_row, batches = 0, self._source.batches(self._columns, self._paired)
-        try:
+    def _batches(self) -> Batches:
+        first_row = 0
+        with closing(self._source.batches(self._columns, self._paired)) as batches:
             for batch in batches:
                 if not (rows := rows_of(batch["X"])):
                     continue
                 if self._source.empty is not None:
                     batch["X"] = self._outline.filled(frame_of(batch["X"], "X"), first_row)
-                yield self._read(batch)
+                yield batch
                 first_row += rows
-        finally:
-            batches.close()
+
+    def _scan(self) -> Generator[tuple[Call, Any], None, None]:
+        with closing(self._batches()) as batches:
+            yield from map(self._read, batches)
 
     def __call__(self, _: None) -> Callable[[None], Any]:
         if not self._peeked:
