@@ -8,10 +8,10 @@ namespace {
 
 // The weights of the last step give the covariance, so they must be within its 1e-8 of the
 // optimum's.
-constexpr double kFinalStep = 4e-9;
+constexpr double kFinalStep = 8e-9;
 // After a step below this the next can be the last. With expected weights, that one no longer
 // squares the error, so it must start closer.
-constexpr double kBeforeFinalStep = 5e-5;
+constexpr double kBeforeFinalStep = 1e-4;
 constexpr double kBeforeExpectedStep = 1e-6;
 // The λs are chosen after steps below the first size, until they change the fit by the second.
 constexpr double kNearEnoughToTune = 0.5;
@@ -28,7 +28,7 @@ constexpr int kMostApproachingSteps = 10;
 constexpr int kMostHurriedSteps = 4;
 // After a step of size d, the next leaves an error of about d⁴. Its effects need be no better than
 // this share of that.
-constexpr double kShareOfEffects = 1e-3;
+constexpr double kShareOfEffects = 1e-4;
 constexpr double kRoughestEffects = 1e-6;
 
 // A guess at a separating direction is a step: at first, one that moves no row the wrong way by

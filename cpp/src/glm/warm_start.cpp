@@ -120,7 +120,8 @@ void take_chord_steps(Newton& newton, Index sampled) {
         std::ceil(std::log(kChordGoal / (error * rate)) /
                   std::log(std::clamp(rate_with(larger, error * rate), 1e-12, 0.9)));
     if (with_better >= std::min(steps_at(rate), after_one_more)) continue;
-    if (!chord.take_hessian(sampled = larger)) return;
+    sampled = larger;
+    if (!chord.take_hessian(sampled)) return;
     rate = better;
     age = -1;
   }

@@ -12,6 +12,8 @@ constexpr double kLargestExponent = 340;
 // so the optimum does not move.
 constexpr double kLeastCurvature = 1e-150;
 constexpr double kLeastCurvaturePerScore = 1e-12;
+// A change of η is that of a weight, relatively. Only far out may its rounding excuse a larger one.
+constexpr double kPerLink = 1e-3;
 
 struct Slope {
   Vec score;     // Minus the first derivative.
@@ -148,7 +150,7 @@ void widen_movement(const FamilyRows& rows, const double* step, double* toward,
     store(toward + i, side * change);
     most_toward = larger(most_toward, side * change);
     most_against = larger(most_against, side == 0 ? magnitude(change) : -side * change);
-    most_relative = larger(most_relative, magnitude(change) / (1.0 + magnitude(eta)));
+    most_relative = larger(most_relative, magnitude(change) / (1.0 + magnitude(eta) * kPerLink));
   });
   const auto raise = [](double& most, Vec values) {
     for (int lane = 0; lane < kLanes; ++lane) most = values[lane] > most ? values[lane] : most;

@@ -413,7 +413,7 @@ struct FamilyRows {
 struct Movement {
   double toward = 0;    // In the way that fits the row better without end, if it has one.
   double against = 0;   // In any other way.
-  double relative = 0;  // In either, over 1 + |η|.
+  double relative = 0;  // In either, over 1 + |η|/1000.
 };
 
 /// The results are times the rows' weights, but for `skew`.
