@@ -33,6 +33,19 @@ std::string text(double value) {
   }
 }
 
+std::string spelled(Message message) {
+  std::string words;
+  const auto add = [&]<class T>(T part) {
+    if constexpr (std::is_same_v<T, const std::string*>) {
+      words += *part;
+    } else {
+      words += text(part);
+    }
+  };
+  for (const MessagePart& part : message) std::visit(add, part.value);
+  return words;
+}
+
 std::string listing(const std::vector<std::string>& names) {
   constexpr std::size_t kMostNamed = 12;
   std::string list;
@@ -41,14 +54,14 @@ std::string listing(const std::vector<std::string>& names) {
   return names.size() > kMostNamed ? join(list, " and ", names.size() - kMostNamed, " more") : list;
 }
 
-void throw_invalid(const std::string& message) { throw std::invalid_argument(message); }
+void throw_invalid(Message message) { throw std::invalid_argument(spelled(message)); }
 
 bool fits_in_memory(double doubles) {
   return doubles < kAlwaysFits || (doubles < kNeverFits && 8 * doubles <= available_memory());
 }
 
-void throw_too_large(double doubles, const std::string& what) {
-  throw TooLarge(join(what, " needs ", size_text(8 * doubles), " of memory and ",
+void throw_too_large(double doubles, Message what) {
+  throw TooLarge(join(spelled(what), " needs ", size_text(8 * doubles), " of memory and ",
                       size_text(std::max(0.0, available_memory())),
                       " is available; make the problem smaller"));
 }

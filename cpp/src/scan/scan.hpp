@@ -21,7 +21,7 @@ class Scan {
   /// What the survey is to find.
   struct Plan {
     std::vector<ColumnUse> inputs;
-    bool of_glm = false;  // The ends of the target and the offset are wanted, and `target`.
+    bool of_glm = false;  // The ends of the target and the offset are wanted, and TargetSums.
     /// If it is set, it gets the rows a window at a time, and there will be no sample or summary.
     TableVisitor only;
   };
