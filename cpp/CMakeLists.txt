@@ -62,6 +62,11 @@ if(GRAMFIT_INSTALL)
   set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gramfit)
   write_basic_package_version_file(gramfitConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
   install(TARGETS gramfit EXPORT gramfitTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  if(GRAMFIT_PYTHON AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # Installing strips the extension, but would leave a static library its local names.
+    install(CODE "execute_process(COMMAND \"${CMAKE_STRIP}\" --strip-unneeded
+      \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_LIBDIR}/$<TARGET_FILE_NAME:gramfit>\")")
+  endif()
   install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(EXPORT gramfitTargets NAMESPACE gramfit:: DESTINATION ${config_dir})
   install(FILES cmake/gramfitConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/gramfitConfigVersion.cmake

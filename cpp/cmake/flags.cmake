@@ -35,6 +35,12 @@ else()
   set(gramfit_kernel_flags -O3)
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_EXPORT_COMPILE_COMMANDS)
+  # A wheel holds the library twice, and must stay under 5 MB. Outside the kernels, copying blocks
+  # and scheduling instructions add size. clang-tidy, which reads the compile commands, lacks these.
+  list(APPEND gramfit_library_flags -freorder-blocks-algorithm=simple -fno-schedule-insns2)
+endif()
+
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # On Windows, gcc aligns the stack to 16 bytes and still spills wider vectors as if they were
   # aligned (its bug 54412). With no inlining, the names of Eigen's functions overflow an object file.
