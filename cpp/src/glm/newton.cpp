@@ -26,6 +26,8 @@ constexpr int kMostStalls = 3;
 constexpr Index kMostNewtonIterations = 400;
 constexpr int kMostApproachingSteps = 10;
 constexpr int kMostHurriedSteps = 4;
+// The first of those may change η by so much, and each later one by half as much as the one before.
+constexpr double kLongestHurriedStep = 2;
 // After a step of size d, the next leaves an error of about d⁴. Its effects need be no better than
 // this share of that.
 constexpr double kShareOfEffects = 1e-4;
@@ -190,6 +192,7 @@ bool Newton::approach(double size) {
 }
 
 void Newton::hurry(const GlmRows& sample) {
+  double longest = kLongestHurriedStep;
   for (int count = 0; count < kMostHurriedSteps && next_goal() == Goal::step; ++count) {
     const auto weighted = working(false, false, Precision::standard);
     NewtonStep taken = solver->solve(weighted->sample, Wanted::coefficients, lams, dispersion);
@@ -197,7 +200,8 @@ void Newton::hurry(const GlmRows& sample) {
     if (!(report.error < kRoughError) || !report.dependent.empty()) return;
     const Link reached = rows.space->link_of(taken.fit);
     const Measured found = sample.measure(reached, reached - link);
-    if (!(found.largest() <= kSafeChange)) return;
+    if (!(found.largest() <= longest)) return;
+    longest = found.largest() / 2;
     taken.rows = weighted;
     record(std::move(taken), false);
     link = reached;
