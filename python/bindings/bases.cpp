@@ -24,6 +24,11 @@ void bind_bases(py::module_& module) {
   py::class_<Basis>(module, "Basis")
       .def(py::init([](py::handle description) { return detail::basis_of(to_value(description)); }))
       .def("describe", [](const Basis& self) { return from_value(detail::describe(self)); })
+      .def("__reduce__",
+           [](const Basis& self) {
+             return py::make_tuple(py::type::of<Basis>(),
+                                   py::make_tuple(from_value(detail::describe(self))));
+           })
       .def("on",
            [](const Basis& self, const std::vector<Column>& columns) { return self.on(columns); })
       .def_static("join", &join)

@@ -18,6 +18,7 @@ py::tuple moons(Index n, double radius, double width, double distance,
 }  // namespace
 
 void bind_estimators(py::module_& module) {
+  bind_pass_end(module);
   module.def("least_squares", [](py::handle x, py::handle y, py::handle options) {
     return estimate(x, y, options,
                     [](auto& settings, auto&... data) { return least_squares(data..., settings); });

@@ -31,8 +31,8 @@ auto estimate(py::handle x, py::handle y, py::handle options, Estimator estimato
   const Watched watched(options);
   if constexpr (std::is_invocable_v<Estimator, const Options&, RowSource&>) {
     if (PyCallable_Check(x.ptr()) != 0) {
-      PythonRows rows(x);
-      return released([&] { return estimator(watched.options, static_cast<RowSource&>(rows)); });
+      const std::unique_ptr<RowSource> rows = row_source(x);
+      return released([&] { return estimator(watched.options, *rows); });
     }
   }
   return released([&, inputs = to_data(x), targets = to_data(y)] {

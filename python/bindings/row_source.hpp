@@ -5,17 +5,13 @@
 
 namespace gramfit::python {
 
-/// Make and destroy it with the GIL held.
-class PythonRows : public RowSource {
- public:
-  /// `scan(None)` gives the function that reads one scan. Called with None, that gives the next
-  /// batch's X, y, settings and folds, or None at the end.
-  explicit PythonRows(py::handle scan) : scan_(py::reinterpret_borrow<py::object>(scan)) {}
+/// `scan(None)` gives the function that reads one scan. Called with None, that gives the next
+/// batch's X, y, settings and folds, or None at the end. If `scan` has an `outline`, which is such
+/// a batch, it also has the other members of SpreadRows. Make and destroy the result with the GIL
+/// held.
+std::unique_ptr<RowSource> row_source(py::handle scan);
 
-  Reader scan() override;
-
- private:
-  py::object scan_;
-};
+/// Has a PassEnd raise Python's own, whose argument is what was gathered.
+void bind_pass_end(py::module_& module);
 
 }  // namespace gramfit::python

@@ -72,6 +72,25 @@ GRAMFIT_API GlmFit glm(RowSource& rows, Family family, const GlmPenalty& penalty
 
 namespace detail {
 
+/// One run of an estimator whose rows are spread over machines in parts; see scan/gathering.hpp.
+/// It throws PassEnd at the first pass that is not in the log.
+class GRAMFIT_API SpreadRows : public RowSource {
+ public:
+  ~SpreadRows() override;
+
+  Batch outline;  // It has the members, columns and types of all batches, and may have no rows.
+  List log;       // What each earlier pass gathered from all the parts.
+  /// If this is set, the run merges what was gathered from these, and scans nothing.
+  std::optional<List> gathered;
+  Index number = 0;  // Otherwise it scans this part of so many.
+  Index parts = 1;
+  Index first_row = 0;  // For messages, until a pass has counted the rows.
+};
+
+struct GRAMFIT_API PassEnd {
+  Value gathered;
+};
+
 GRAMFIT_API Fit outline(RowSource& rows, const Search& search, const Options& options);
 GRAMFIT_API RidgeCVFit ridge_cv_deferring_path(RowSource& rows, const Search& search,
                                                const Options& options);

@@ -46,9 +46,11 @@ SeenLevels seen_in(const Dictionary& dictionary, const std::vector<char>& used) 
 
 Index ColumnStatistics::row_count() const { return scan_ != nullptr ? scan_->rows() : x_->rows(); }
 
-void ColumnStatistics::for_each_block(const std::function<bool(Rows)>& visit) const {
+void ColumnStatistics::for_each_block(const std::function<bool(Rows)>& visit,
+                                      Gatherings gathered) const {
   if (scan_ == nullptr) return for_each_block({0, x_->rows()}, visit);
-  scan_->for_each_window(*runtime_, [&](Rows window) { for_each_block(window, visit); });
+  scan_->for_each_window(
+      *runtime_, [&](Rows window) { for_each_block(window, visit); }, std::move(gathered));
 }
 
 void ColumnStatistics::for_each_block(Rows all, const std::function<bool(Rows)>& visit) const {
@@ -192,14 +194,14 @@ std::array<double, 3> ColumnStatistics::exact_range(Index col) const {
 
 std::vector<double> ColumnStatistics::values(Index col) const {
   require_memory(static_cast<double>(row_count()), "the quantiles of ", row_count(), " rows");
-  std::vector<double> all(row_count());
-  Index count = 0;
-  for_each_block([&](Rows rows) {
-    x_->load(rows, col, nullptr, {&all[count], nullptr, 0, rows.count, 1});
-    count += rows.count;
+  std::vector<double> all;
+  all.reserve(row_count());
+  const auto append = [&](Rows rows) {
+    all.resize(all.size() + rows.count);
+    x_->load(rows, col, nullptr, {&*(all.end() - rows.count), nullptr, 0, rows.count, 1});
     return true;
-  });
-  all.resize(count);
+  };
+  for_each_block(append, {appended(all)});
   return all;
 }
 
@@ -235,10 +237,10 @@ MatD ColumnStatistics::sample(const Indices& cols, Index most, std::uint64_t see
   require_memory(3 * cells(most, source.cols()), "a sample of ", most, " rows");
   // Reservoir sampling.
   const RandomStream stream(seed);
-  MatD points(source.cols(), most);
-  Indices ordinals(most);
-  Index passed = 0;
-  for_each_block([&](Rows rows) {
+  MatD points = MatD::Zero(source.cols(), most);
+  Indices ordinals(most, -1);
+  Index passed = scan_ != nullptr ? scan_->present_before() : 0;
+  const auto draw = [&](Rows rows) {
     for (Index i = 0; i < rows.count; ++i, ++passed) {
       const Index place =
           passed < most
@@ -250,8 +252,22 @@ MatD ColumnStatistics::sample(const Indices& cols, Index most, std::uint64_t see
       if (!points.col(place).allFinite()) source.require_finite(rows[i]);
     }
     return true;
-  });
-  Indices order = first_indices(std::min(most, passed));
+  };
+  // At each place, a later part's row replaces an earlier one's.
+  const auto write = [&] { return Value{List{{ordinals}, summed(points).write()}}; };
+  const auto merge = [&](const Value& part) {
+    const List& both = list_of(part, "sample");
+    const double* theirs = gathered_doubles(both.at(1), points.size()).data();
+    for (Index place = 0; place < most; ++place, theirs += points.rows()) {
+      const Index ordinal = std::get<Indices>(both[0].data).at(place);
+      if (ordinal < 0) continue;
+      ordinals[place] = ordinal;
+      std::copy_n(theirs, points.rows(), &points(0, place));
+    }
+  };
+  for_each_block(draw, {{write, merge}});
+  Indices order = first_indices(most);
+  std::erase_if(order, [&](Index place) { return ordinals[place] < 0; });
   std::ranges::sort(order, {}, [&](Index place) { return ordinals[place]; });
   MatD sorted(points.rows(), order.size());
   for (Index j = 0; j < sorted.cols(); ++j) sorted.col(j) = points.col(order[j]);

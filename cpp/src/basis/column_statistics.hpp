@@ -6,6 +6,7 @@
 
 #include "data/source.hpp"
 #include "runtime/runtime.hpp"
+#include "scan/gathering.hpp"
 
 namespace gramfit::detail {
 
@@ -61,7 +62,7 @@ class ColumnStatistics {
  private:
   /// Calls visit(rows) for the present ones among each block of these rows, until it returns false.
   void for_each_block(Rows all, const std::function<bool(Rows)>& visit) const;
-  void for_each_block(const std::function<bool(Rows)>& visit) const;
+  void for_each_block(const std::function<bool(Rows)>& visit, Gatherings gathered = {}) const;
   [[nodiscard]] Index row_count() const;
   void require_finite(Rows rows, Index col, const double* values) const;
   [[nodiscard]] std::pair<double, double> extremes(Index col, double origin) const;

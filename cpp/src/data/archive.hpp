@@ -50,6 +50,9 @@ Value transfer(Matrix& member, const Value* stored, const char* name);
 
 const List& list_of(const Value& stored, const char* name);
 [[noreturn]] void refuse_field(const char* name);
+inline void require_field(bool possible, const char* name) {
+  if (!possible) refuse_field(name);
+}
 
 template <class Part>
   requires requires(Archive& archive, Part& part) { fields(archive, part); }

@@ -68,9 +68,10 @@ Observations::Observations(Response described, Classes known, Source y,
   survey(runtime);
 }
 
-void Observations::for_each_window(Runtime& runtime, const std::function<void(Rows)>& visit) const {
+void Observations::for_each_window(Runtime& runtime, Gatherings gathered,
+                                   const std::function<void(Rows)>& visit) const {
   if (scan_ == nullptr) return visit({0, y_.rows()});
-  scan_->for_each_window(runtime, visit);
+  scan_->for_each_window(runtime, visit, std::move(gathered));
 }
 
 void Observations::find_classes(bool has_trials, Runtime& runtime) {
@@ -123,7 +124,7 @@ void Observations::survey(Runtime& runtime) {
   const double least = excludes_zero(response.family) ? std::numeric_limits<double>::min() : 0.0;
   const double greatest = binomial ? 1.0 : std::numeric_limits<double>::max();
   const bool whole = !response.classes.empty();
-  // A scan's own survey has seen all but the family.
+  // A scan's own survey has seen all but the family, so only a bad row is looked for again.
   if (scan_ != nullptr &&
       (whole || (scan_->target().least.hi >= least && scan_->target().greatest.hi <= greatest))) {
     least_offset_ = offset_ ? scan_->offset().least.hi : 0.0;
@@ -131,7 +132,7 @@ void Observations::survey(Runtime& runtime) {
     return;
   }
   Observed seen{};
-  for_each_window(runtime, [&](Rows window) {
+  for_each_window(runtime, {}, [&](Rows window) {
     for (Index first = 0; first < window.count; first += blocking::kRows) {
       if (first % kObservedSlab == 0) runtime.poll();
       load(window.slice(first, blocking::kRows), seen);
@@ -194,7 +195,7 @@ void Observations::load_weights(Rows rows, const Columns& out) const {
 Indices Observations::list_left_out(Runtime& runtime) const {
   Indices listed;
   if (!left_out) return listed;
-  for_each_window(runtime, [&](Rows window) {
+  for_each_window(runtime, {appended(listed)}, [&](Rows window) {
     for (Index first = 0; first < window.count; first += blocking::kRows) {
       const Rows rows = window.slice(first, blocking::kRows);
       std::array<std::uint8_t, blocking::kRows> marks{};
@@ -247,7 +248,7 @@ double Observations::centre_offsets() {
 VecD Observations::sum(Index size, Runtime& runtime,
                        const std::function<void(const Observed&, double*)>& visit) const {
   VecD sums = VecD::Zero(size);
-  for_each_window(runtime, [&](Rows all) {
+  for_each_window(runtime, {summed(sums)}, [&](Rows all) {
     const Index slabs = divide_up(all.count, kObservedSlab);
     MatD parts(size, slabs);
     const double cycles = kCyclesOfAnObservation * static_cast<double>(all.count);

@@ -7,6 +7,7 @@
 
 #include "data/levels.hpp"
 #include "runtime/runtime.hpp"
+#include "scan/gathering.hpp"
 
 namespace gramfit::detail {
 
@@ -73,7 +74,8 @@ class Observations {
   double weight_scale = 1;
 
  private:
-  void for_each_window(Runtime& runtime, const std::function<void(Rows)>& visit) const;
+  void for_each_window(Runtime& runtime, Gatherings gathered,
+                       const std::function<void(Rows)>& visit) const;
   /// The sum of the weights, and that of the weighted targets.
   [[nodiscard]] VecD totals(Runtime& runtime) const;
   void load_weights(Rows rows, const Columns& out) const;

@@ -53,11 +53,13 @@ Pass Pass::scattering(const Design& design, Index width, Runtime& runtime) {
 
 void Pass::for_each_window(const std::function<void()>& job) {
   if (scan_ == nullptr) return job();
-  scan_->for_each_window(runtime_, [&](Rows window) {
+  if (gathered_.empty()) throw std::logic_error("a pass over a scan gathers nothing");
+  const auto visit = [&](Rows window) {
     rows_ = window;
     slabs_ = divide_up(window.count, slab_rows_);
     job();
-  });
+  };
+  scan_->for_each_window(runtime_, visit, std::exchange(gathered_, {}));
 }
 
 void Pass::run_slab(Index slab, int worker, const Visitor& visit) {
@@ -83,6 +85,17 @@ Vec<T> Pass::sum(Index size, const std::function<void(const Visit&, T*)>& visit)
   std::vector<Vec<T>> parts(Runtime::window(threads_));
   const auto part_of = [&](Index slab) -> Vec<T>& { return parts[slab % std::ssize(parts)]; };
   TreeSum<T> tree;
+  Vec<T> total;
+  if (scan_ != nullptr) {
+    const auto write = [&] {
+      return summed((total = std::move(tree).total(size)).data(), size).write();
+    };
+    const auto merge = [&](const Value& part) {
+      summed(total.setZero(size)).merge(part);
+      tree.add(total);
+    };
+    gathers({write, merge});
+  }
   for_each_window([&] {
     runtime_.in_order(
         slabs_, threads_,
@@ -92,7 +105,7 @@ Vec<T> Pass::sum(Index size, const std::function<void(const Visit&, T*)>& visit)
         },
         [&](Index slab) { tree.add(part_of(slab)); });
   });
-  Vec<T> total = std::move(tree).total(size);
+  total = std::move(tree).total(size);
   total.conservativeResize(size);
   return total;
 }
@@ -105,6 +118,7 @@ VecD Pass::scatter(Index size, const std::function<void(const Visit&, double*, d
   const Index padded = round_up(size, kPad);
   std::vector<Buffer<double>> buffers(Runtime::window(threads_));
   VecD total = VecD::Zero(size);
+  gathers(summed(total));
   for_each_window([&] {
     runtime_.in_order(
         slabs_, threads_,
@@ -131,7 +145,7 @@ void add_by_code(const std::int32_t* codes, Index rows, const double* values, Ro
 }
 
 void require_valid_rows(const Design& design, Runtime& runtime) {
-  Pass::in_order(design, design.all(), runtime).run([&](const Visit& at) {
+  Pass::in_order(design, design.all(), runtime).sum<double>(0, [&](const Visit& at, double*) {
     design.pack_valid(at.rows, false, at.block);
   });
 }

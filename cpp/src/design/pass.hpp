@@ -8,6 +8,7 @@
 
 #include "design/design.hpp"
 #include "runtime/refuse.hpp"
+#include "scan/gathering.hpp"
 
 namespace gramfit::detail {
 
@@ -77,6 +78,12 @@ class Pass {
 
   [[nodiscard]] int threads() const { return threads_; }
 
+  /// Declares something that the visitor gathers, beside the sums that the pass returns.
+  Pass& gathers(Gathering gathering) {
+    if (scan_ != nullptr) gathered_.push_back(std::move(gathering));
+    return *this;
+  }
+
   /// Visits each block. Of several exceptions, which one comes out depends on timing.
   void run(const Visitor& visit);
   /// Visits each block with `size` sums to add to, and returns their totals.
@@ -96,6 +103,7 @@ class Pass {
   void run_slab(Index slab, int worker, const Visitor& visit);
 
   Scan* scan_;
+  Gatherings gathered_;
   Rows rows_;
   Index block_rows_;
   Index slab_rows_;

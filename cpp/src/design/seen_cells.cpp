@@ -38,7 +38,12 @@ class CellFinder {
       return {};
     std::unordered_set<Index> seen;
     Block other;
-    Pass::in_order(left, left.all(), runtime_).run([&](const Visit& at) {
+    const Gathering united{[&] { return Value{Indices(seen.begin(), seen.end())}; },
+                           [&](const Value& part) {
+                             for (const Index cell : std::get<Indices>(part.data))
+                               seen.insert(cell);
+                           }};
+    Pass::in_order(left, left.all(), runtime_).gathers(united).run([&](const Visit& at) {
       const VecD weights = left.pack_unweighted(at.rows, false, at.block);
       right.pack_unweighted(at.rows, false, other);
       for (Index i = 0; i < at.rows.count; ++i) {

@@ -174,7 +174,7 @@ class InstrumentedFitter {
 // Only the columns of x are looked at.
 IvFit fit_iv(const Given& given, const Data& x, const Basis& endogenous, const Basis& instruments,
              const Options& options) {
-  if (rows_in(x) == 0) refuse("X is empty; give at least one row");
+  if (given.scan == nullptr && rows_in(x) == 0) refuse("X is empty; give at least one row");
   const Basis others = endogenous + instruments;
   const Basis controls = controls_of(options, others, x);
   const Roles roles{learnt_terms(controls, x), learnt_terms(endogenous, x)};

@@ -101,7 +101,7 @@ void Model::read_scan(Choices choices) {
   const Data& x = scan_->first().x;
   const Index inputs = Source(x, "X").cols();
   const Basis placed = place(options_.basis, x.names, inputs);
-  Scan::Plan plan{column_uses(placed, inputs), (choices & kGlm) != 0, {}};
+  Scan::Plan plan{column_uses(placed, inputs), (choices & kGlm) != 0, {}, {}};
   if ((choices & (kIv | kGlm | kAbsorb | kRobust | kFolds | kLeaveOneOut)) != 0 ||
       has_penalties(placed) || std::ranges::any_of(plan.inputs, &ColumnUse::ranged)) {
     runtime_.expect_stages(3);
@@ -110,18 +110,19 @@ void Model::read_scan(Choices choices) {
     frame_.emplace(*scan_, options_.basis, runtime_, plan.of_glm).require_rows();
     return start_on_rows(scan_->rows());
   }
-  start_sums(options_.precision);
+  plan.gathered = {start_sums(options_.precision)};
   plan.only = std::bind_front(&Model::add_to_sums, this);
   runtime_.expect_stages(1);
   scan_->survey(plan, runtime_);
   read_sums(scanned_.value());
 }
 
-void Model::start_sums(Precision precision) {
+Gathering Model::start_sums(Precision precision) {
   Moments::Impl& sums = scanned_.emplace();
   sums.basis = options_.basis;
   sums.grows = has_categories(sums.basis);
   sums.precision = precision;
+  return {[&] { return sums.state(); }, [&](const Value& part) { sums.merge(part); }};
 }
 
 void Model::add_to_sums(const Data& x, const Data& y, const std::optional<Data>& weights) {
@@ -136,8 +137,8 @@ bool Model::scans_again(const Report& report) {
       sample().precision == Precision::extended ||
       (report.accurate() && report.rss_accurate() && report.derived_accurate()))
     return false;
-  start_sums(Precision::extended);
-  scan_->for_each_table(runtime_, std::bind_front(&Model::add_to_sums, this));
+  scan_->for_each_table(runtime_, std::bind_front(&Model::add_to_sums, this),
+                        {start_sums(Precision::extended)});
   read_sums(scanned_.value());
   return true;
 }

@@ -77,7 +77,7 @@ class Model {
   std::vector<Source> read_keys(Index rows);
   void read_rows(const Data& x, const Data& y, const Data* folds, bool coded_targets);
   void read_scan(Choices choices);
-  void start_sums(Precision precision);
+  Gathering start_sums(Precision precision);
   void add_to_sums(const Data& x, const Data& y, const std::optional<Data>& weights);
   bool scans_again(const Report& report);
   void start_on_rows(Index count);

@@ -73,25 +73,24 @@ std::vector<RowMajor> Absorbed::sum_levels(VecD& squares) {
   const Standardisation standard{shift_, {}};
   std::vector<std::int32_t> listed;
   std::vector<double> inputs;
-  const VecD about_shift =
-      Pass::scattering(rest_, width + 1, runtime_)
-          .scatter(
-              width,
-              [&](const Visit& at, double* totals, double* out) {
-                rest_.pack(at.rows, standard, false, at.block);
-                for (Index j = 0; j < width; ++j)
-                  totals[j] += dot<double>(columns(at.block.z, j), columns(at.block.z, j));
-                kernels().levels.to_rows(at.block.z, at.block.root_weights().hi, at.rows.count, out,
-                                         width + 1);
-              },
-              [&](Rows rows, const double* values) {
-                for (std::size_t f = 0; f < sums.size(); ++f)
-                  kernels().levels.add_by_code(
-                      rest_.of_keys(codes(f).of_row.data(), rows, listed), rows.count, values,
-                      slope(f) != nullptr ? rest_.of_keys(slope(f)->high.data(), rows, inputs)
-                                          : nullptr,
-                      sums[f].data(), width + 1);
-              });
+  Pass pass = Pass::scattering(rest_, width + 1, runtime_);
+  for (RowMajor& each : sums) pass.gathers(summed(each));
+  const VecD about_shift = pass.scatter(
+      width,
+      [&](const Visit& at, double* totals, double* out) {
+        rest_.pack(at.rows, standard, false, at.block);
+        for (Index j = 0; j < width; ++j)
+          totals[j] += dot<double>(columns(at.block.z, j), columns(at.block.z, j));
+        kernels().levels.to_rows(at.block.z, at.block.root_weights().hi, at.rows.count, out,
+                                 width + 1);
+      },
+      [&](Rows rows, const double* values) {
+        for (std::size_t f = 0; f < sums.size(); ++f)
+          kernels().levels.add_by_code(
+              rest_.of_keys(codes(f).of_row.data(), rows, listed), rows.count, values,
+              slope(f) != nullptr ? rest_.of_keys(slope(f)->high.data(), rows, inputs) : nullptr,
+              sums[f].data(), width + 1);
+      });
   const VecD totals = sums[0].colwise().sum();
   const VecD mean = totals.head(width) / totals[width];
   squares = about_shift - totals.head(width).cwiseProduct(mean);
@@ -117,34 +116,34 @@ std::vector<RowMajor> Absorbed::sum_levels_exactly(VecD& remaining) {
     sums.emplace_back(MatDd::Zero(width + 1, codes(f).count()));
   const Standardisation standard{shift_, {}};
   const VecD units = summary_.spread.unaryExpr(&nearest_power);
-  const VecD squares =
-      Pass::scattering(rest_, 2 * (width + 1), runtime_)
-          .scatter(
-              width,
-              [&](const Visit& at, double* totals, double* out) {
-                rest_.pack(at.rows, standard, true, at.block);
-                Eigen::Map<MatDd> values(reinterpret_cast<Dd*>(out), width + 1, at.rows.count);
-                const Columns root = at.block.root_weights();
-                for (Index j = 0; j <= width; ++j) {
-                  const Columns z = columns(at.block.z, j);
-                  for (Index i = 0; i < at.rows.count; ++i)
-                    values(j, i) = Dd(z.hi[i], z.lo[i]) * Dd(root.hi[i], root.lo[i]);
-                  if (j < width) totals[j] += (values_of(z) / units[j]).squaredNorm();
-                }
-              },
-              [&](Rows rows, const double* out) {
-                const Eigen::Map<const MatDd> values(reinterpret_cast<const Dd*>(out), width + 1,
-                                                     rows.count);
-                for (std::size_t f = 0; f < sums.size(); ++f) {
-                  for (Index i = 0; i < rows.count; ++i) {
-                    const Index key = rest_.key_row(rows[i]);
-                    const std::int32_t code = codes(f).of_row[key];
-                    if (code >= 0 && slope(f) == nullptr) sums[f].col(code) += values.col(i);
-                    if (code >= 0 && slope(f) != nullptr)
-                      sums[f].col(code) += values.col(i) * input(f, key);
-                  }
-                }
-              });
+  Pass pass = Pass::scattering(rest_, 2 * (width + 1), runtime_);
+  for (MatDd& each : sums) pass.gathers(summed(each));
+  const VecD squares = pass.scatter(
+      width,
+      [&](const Visit& at, double* totals, double* out) {
+        rest_.pack(at.rows, standard, true, at.block);
+        Eigen::Map<MatDd> values(reinterpret_cast<Dd*>(out), width + 1, at.rows.count);
+        const Columns root = at.block.root_weights();
+        for (Index j = 0; j <= width; ++j) {
+          const Columns z = columns(at.block.z, j);
+          for (Index i = 0; i < at.rows.count; ++i)
+            values(j, i) = Dd(z.hi[i], z.lo[i]) * Dd(root.hi[i], root.lo[i]);
+          if (j < width) totals[j] += (values_of(z) / units[j]).squaredNorm();
+        }
+      },
+      [&](Rows rows, const double* out) {
+        const Eigen::Map<const MatDd> values(reinterpret_cast<const Dd*>(out), width + 1,
+                                             rows.count);
+        for (std::size_t f = 0; f < sums.size(); ++f) {
+          for (Index i = 0; i < rows.count; ++i) {
+            const Index key = rest_.key_row(rows[i]);
+            const std::int32_t code = codes(f).of_row[key];
+            if (code >= 0 && slope(f) == nullptr) sums[f].col(code) += values.col(i);
+            if (code >= 0 && slope(f) != nullptr)
+              sums[f].col(code) += values.col(i) * input(f, key);
+          }
+        }
+      });
   exact_weights_ = sums[0].row(width).transpose();
   VecDd mean = VecDd::Zero(width + 1);
   for (Index level = 0; level < sums[0].cols(); ++level) mean += sums[0].col(level);

@@ -115,9 +115,11 @@ std::shared_ptr<WorkingSample> GlmRows::working(std::vector<Link> links, Index t
 }
 
 VecD GlmRows::sum(std::vector<Link> links, Index size,
-                  const std::function<void(Rows, Scratch&, double*)>& visit) const {
+                  const std::function<void(Rows, Scratch&, double*)>& visit,
+                  const Gatherings& gathered) const {
   const LinkedRows linked(space, observations, std::move(links), extended);
   Pass all = pass();
+  for (const Gathering& each : gathered) all.gathers(each);
   std::vector<Scratch> scratch(all.threads());
   return all.sum<double>(size, [&](const Visit& at, double* sums) {
     linked.load(at.rows, scratch[at.worker]);
@@ -129,7 +131,7 @@ Measured GlmRows::measure(const Link& reached, const Link& step) const {
   const FamilyKernels& families = kernels().families;
   Measured result;
   std::mutex mutex;
-  const VecD sums = sum({reached, step}, 2, [&](Rows, Scratch& scratch, double* out) {
+  const auto visit = [&](Rows, Scratch& scratch, double* out) {
     const FamilyRows rows = scratch.seen.at(scratch.link(0));
     Observed::Values unused;
     Movement own;
@@ -140,7 +142,10 @@ Measured GlmRows::measure(const Link& reached, const Link& step) const {
     result.toward = std::max(result.toward, own.toward);
     result.against = std::max(result.against, own.against);
     result.relative = std::max(result.relative, own.relative);
-  });
+  };
+  const VecD sums = sum(
+      {reached, step}, 2, visit,
+      {greatest(&result.toward, 1), greatest(&result.against, 1), greatest(&result.relative, 1)});
   result.deviance = sums[0];
   result.pearson = sums[1];
   return result;

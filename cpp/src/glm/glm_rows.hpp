@@ -49,7 +49,8 @@ class GlmRows {
                                                        Fill fill, Precision precision) const;
   /// Visits each block, with `size` sums to add to, and returns their totals.
   VecD sum(std::vector<Link> links, Index size,
-           const std::function<void(Rows, Scratch&, double*)>& visit) const;
+           const std::function<void(Rows, Scratch&, double*)>& visit,
+           const Gatherings& gathered = {}) const;
   /// Of a step that ends at `reached`.
   [[nodiscard]] Measured measure(const Link& reached, const Link& step) const;
   /// Of the log-likelihood, by the first M + 1 entries of a link.

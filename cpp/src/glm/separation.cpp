@@ -72,7 +72,7 @@ bool leaves_some(GlmRows& rows, const Link& link, double least) {
 std::vector<std::uint8_t> edge_kinds(const GlmRows& rows) {
   const bool logit = rows.family().kind == Family::Kind::binomial;
   std::vector<std::array<std::atomic<bool>, 2>> bits(rows.design.key_count());
-  rows.sum({}, 0, [&](Rows block, GlmRows::Scratch& scratch, double*) {
+  const auto mark = [&](Rows block, GlmRows::Scratch& scratch, double*) {
     const Observed& seen = scratch.seen;
     for (Index i = 0; i < block.count; ++i) {
       if (seen.weights[i] == 0) continue;
@@ -80,11 +80,26 @@ std::vector<std::uint8_t> edge_kinds(const GlmRows& rows) {
       if (!logit || seen.y[i] != 1) own[0].store(true, std::memory_order_relaxed);
       if (seen.y[i] != 0) own[1].store(true, std::memory_order_relaxed);
     }
-  });
-  std::vector<std::uint8_t> kinds(bits.size());
-  for (std::size_t key = 0; key < bits.size(); ++key)
-    kinds[key] = (bits[key][0] ? 1 : 0) | (bits[key][1] ? 2 : 0);
-  return kinds;
+  };
+  const auto kinds = [&] {
+    std::vector<std::uint8_t> all(bits.size());
+    for (std::size_t key = 0; key < bits.size(); ++key)
+      all[key] = (bits[key][0] ? 1 : 0) | (bits[key][1] ? 2 : 0);
+    return all;
+  };
+  const auto write = [&] {
+    const std::vector<std::uint8_t> all = kinds();
+    return Value{Indices(all.begin(), all.end())};
+  };
+  const auto merge = [&](const Value& part) {
+    for (std::size_t key = 0; key < bits.size(); ++key) {
+      const Index kind = std::get<Indices>(part.data).at(key);
+      if (kind % 2 != 0) bits[key][0] = true;
+      if (kind / 2 != 0) bits[key][1] = true;
+    }
+  };
+  rows.sum({}, 0, mark, {{write, merge}});
+  return kinds();
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "design/pass.hpp"
 #include "gram/origin.hpp"
 #include "gram/products.hpp"
+#include "gram/stored_sums.hpp"
 #include "runtime/refuse.hpp"
 #include "scan/scan.hpp"
 
@@ -222,9 +223,10 @@ Sums<T> accumulate(const Design& design, Rows rows, Runtime& runtime, About abou
   require_memory(4 * cells(design.m(), design.m()), "the Gram matrix of ", design.m(), " terms");
   if (design.scans(rows)) {
     Sums<Dd> total = Sums<Dd>::zero(design.m(), design.k());
-    design.scan()->for_each_window(runtime, [&](Rows window) {
+    const auto add = [&](Rows window) {
       total.add(accumulate<T>(design, window, runtime, about).template as<Dd>());
-    });
+    };
+    design.scan()->for_each_window(runtime, add, {merged(total)});
     return total.as<T>();
   }
   Standardisation standard;

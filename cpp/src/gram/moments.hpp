@@ -41,6 +41,9 @@ struct Moments::Impl {
   [[nodiscard]] std::optional<Chunk> sum_chunk(const Data& x, const Data& y, const Options& options,
                                                bool exclusive) const;
   void add(Chunk chunk);
+  [[nodiscard]] detail::Value state() const;
+  /// Adds the state of others of the same basis.
+  void merge(const detail::Value& other);
   /// One row says nothing of the conditioning, and costs little in double-double.
   [[nodiscard]] bool rows_are_exact() const { return precision != Precision::standard; }
   /// Throws if a smooth's range misses too many of the rows.

@@ -77,7 +77,6 @@ Indices confined_features(const Design& given, const Factors& factors, const Cod
   constexpr Index kSeveral = -2;
   Indices home;
   Index open = 0;
-  Index passed = 0;
   Block block;
   const auto start = [&] { home.assign(open = given.m(), kUnseen); };
   const auto look_at = [&](Rows all) {
@@ -88,7 +87,7 @@ Indices confined_features(const Design& given, const Factors& factors, const Cod
       for (Index i = 0; i < rows.count; ++i) {
         const Index key = given.key_row(rows[i]);
         if (factors.codes[0].of_row[key] < 0 || !factors.counts(key)) continue;
-        const Index cluster = clusters != nullptr ? clusters->of_row[key] : passed + first + i;
+        const Index cluster = cluster_of(given, clusters, rows[i]);
         for_each_value(given, block, i, [&](Index j, Dd value) {
           if (value.hi == 0 || home[j] == cluster || home[j] == kSeveral) return;
           open -= home[j] == kUnseen ? 0 : 1;
@@ -96,14 +95,19 @@ Indices confined_features(const Design& given, const Factors& factors, const Cod
         });
       }
     }
-    passed += all.count;
   };
   // Most features show themselves in two clusters within the first rows, or within a scan's sample.
   start();
   look_at(given.all());
   if (open > 0 && given.scan() != nullptr) {
     start();
-    given.scan()->for_each_window(runtime, look_at);
+    const auto merge = [&](const Value& part) {
+      for (Index j = 0; j < given.m(); ++j) {
+        const Index other = std::get<Indices>(part.data).at(j);
+        if (other != kUnseen) home[j] = home[j] == kUnseen || home[j] == other ? other : kSeveral;
+      }
+    };
+    given.scan()->for_each_window(runtime, look_at, {{[&] { return Value{home}; }, merge}});
   }
   Indices found = first_indices(given.m());
   std::erase_if(found, [&](Index j) { return home[j] < 0; });

@@ -111,6 +111,7 @@ Meat scattered_meat(const WhitenedRows& rows, const Design& design, const Codes&
   RowMajor sums = RowMajor::Zero(clusters.count(), size);
   std::vector<std::int32_t> listed;
   Pass pass = Pass::scattering(design, size, runtime);
+  pass.gathers(summed(sums));
   std::vector<WhitenedRows::Scratch> scratch(pass.threads());
   pass.scatter(
       0,

@@ -177,17 +177,22 @@ Meat independent_meat(const WhitenedRows& rows, const Design& design, int power,
   struct alignas(kCacheLine) Own {
     WhitenedRows::Scratch scratch;
     MatD scores;
-    Index left_out = 0;
     double least = 1;
   };
   std::vector<Own> workers(pass.threads());
-  const VecD sums = pass.sum<double>(width * width * rows.k(), [&](const Visit& at, double* out) {
+  const auto least = [&] { return std::ranges::min_element(workers, {}, &Own::least)->least; };
+  pass.gathers({[&] { return Value{least()}; },
+                [&](const Value& part) {
+                  workers[0].least = std::min(workers[0].least, std::get<double>(part.data));
+                }});
+  const Index size = width * width * rows.k();  // After these comes the count of unit leverages.
+  const VecD sums = pass.sum<double>(size + 1, [&](const Visit& at, double* out) {
     Own& own = workers[at.worker];
     const WhitenedRows::Values values = rows(at.rows, at.block, own.scratch);
     VecD factors = VecD::Ones(at.rows.count);
     if (power > 0) {
       const Eigen::ArrayXd rest = rows.leverages(at.rows, at.block, values, own.scratch).col(1);
-      own.left_out += (rest == 0).count();
+      out[size] += static_cast<double>((rest == 0).count());
       own.least = std::min(own.least, (rest == 0).select(1.0, rest).minCoeff());
       factors = (rest == 0).select(0.0, rest.inverse());
       if (power == 1) factors = factors.cwiseSqrt();
@@ -200,10 +205,8 @@ Meat independent_meat(const WhitenedRows& rows, const Design& design, int power,
     }
   });
   Meat meat = unpacked(sums, width, rows.k());
-  for (const Own& own : workers) {
-    meat.unit_leverages += own.left_out;
-    meat.least_complement = std::min(meat.least_complement, own.least);
-  }
+  meat.unit_leverages = static_cast<Index>(sums[size]);
+  meat.least_complement = least();
   return meat;
 }
 
@@ -288,6 +291,8 @@ Meat clustered_meat(const WhitenedRows& rows, const Design& design,
   RowMajor singles;
   std::vector<std::int32_t> listed;
   Pass pass = Pass::scattering(design, width * k, runtime);
+  for (Clustering& way : ways) pass.gathers(summed(way.sums));
+  for (MatD& square : squares) pass.gathers(summed(square));
   std::vector<WhitenedRows::Scratch> scratch(pass.threads());
   pass.scatter(
       0,

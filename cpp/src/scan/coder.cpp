@@ -16,12 +16,36 @@ void Coder::begin(const Source& column) {
   if (std::exchange(had_codes_, own != nullptr) || own != nullptr)
     by_position_.assign(own != nullptr ? own->levels.size() : kListedNumbers, -1);
   if (own == nullptr) return;
-  if (!own->levels.empty() && !dictionary.levels.empty())
-    require_one_kind({dictionary.levels.front(), dictionary.levels.back()}, own->levels,
-                     join("column ", column.column_name(0), " of ", column.role()));
+  require_same_kind(column, own->levels);
   if (!own->ordered) return;
   dictionary.ordered = dictionary.ordered || !std::ranges::is_sorted(own->levels, level_less);
   for (const Level& level : own->levels) find(column, level);
+}
+
+void Coder::require_same_kind(const Source& column, const std::vector<Level>& levels) const {
+  if (levels.empty() || dictionary.levels.empty()) return;
+  require_one_kind({dictionary.levels.front(), dictionary.levels.back()}, levels,
+                   join("column ", column.column_name(0), " of ", column.role()));
+}
+
+Value Coder::summary() const {
+  return {Record{{"levels", to_value(dictionary.levels)},
+                 {"ordered", {dictionary.ordered}},
+                 {"used", {Indices(used.begin(), used.end())}}}};
+}
+
+std::vector<std::int32_t> Coder::merge(const Source& column, const Value& summary) {
+  const Archive other(summary);
+  const auto levels = other.get<std::vector<Level>>("levels");
+  const auto seen = other.get<Indices>("used");
+  require_same_kind(column, levels);
+  dictionary.ordered = dictionary.ordered || other.get<bool>("ordered");
+  std::vector<std::int32_t> codes(levels.size());
+  for (std::size_t i = 0; i < levels.size(); ++i) {
+    codes[i] = find(column, levels[i]);
+    if (seen.at(i) != 0 && std::exchange(used[codes[i]], 1) == 0) ++in_use;
+  }
+  return codes;
 }
 
 std::int32_t Coder::find(const Source& column, const Level& level) {
@@ -30,6 +54,7 @@ std::int32_t Coder::find(const Source& column, const Level& level) {
   const auto [place, added] = by_key_.try_emplace(level_key(level), used.size());
   if (added) {
     dictionary.levels.push_back(level);
+    hashes.push_back(std::hash<std::string>()(place->first));
     used.push_back(0);
   }
   return place->second;

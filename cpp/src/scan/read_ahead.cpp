@@ -8,6 +8,8 @@ RowSource::~RowSource() = default;
 
 namespace detail {
 
+SpreadRows::~SpreadRows() = default;
+
 Batch* ReadAhead::next(Runtime& runtime) {
   for (;;) {
     batch_.reset();

@@ -10,6 +10,8 @@ namespace {
 constexpr Index kWindowValues = 1 << 22;
 constexpr Index kFewestWindowRows = 1 << 13;
 constexpr Index kMostWindowRows = 1 << 17;
+// The sample of spread rows travels, so it is small. Each part gives an equal share of it.
+constexpr Index kSpreadSampleRows = 1 << 12;
 // So many are staged at a time, and hashed while they are in the cache.
 constexpr Index kCachedValues = 1 << 15;
 // The length of the survey is unknown. It counts as half done after so many rows.
@@ -60,13 +62,20 @@ struct Scan::Current {
 };
 
 Scan::Scan(RowSource& source, const Options& options)
-    : source_(source), drops_(options.missing == Missing::drop) {
+    : source_(source),
+      spread_(dynamic_cast<SpreadRows*>(&source)),
+      drops_(options.missing == Missing::drop) {
   const Inference& inference = options.inference;
   if (options.weights || options.offset || !inference.absorb.empty() || !inference.slopes.empty() ||
       !inference.clusters.empty() || inference.time)
     refuse(
         "the options have values for each row, and a RowSource promises no order of its rows; "
         "put them in its batches");
+  if (spread_ != nullptr) {
+    first_ = &spread_->outline;
+    before_.rows = spread_->first_row;
+    return;
+  }
   Runtime runtime(options.threads, &options.cancel);
   first_ = reader_.emplace(source).next(runtime);
   if (first_ == nullptr) refuse("X is empty; give at least one row");
@@ -92,7 +101,7 @@ void Scan::lay_out_columns(const Plan& plan) {
     width += Source(*parts[p].data, parts[p].role).cols();
   window_rows_ = std::clamp(kWindowValues / width / blocking::kRows * blocking::kRows,
                             kFewestWindowRows, kMostWindowRows);
-  sample_rows_ = plan.only ? 0 : window_rows_ / 2;
+  sample_rows_ = plan.only ? 0 : spread_ != nullptr ? kSpreadSampleRows : window_rows_ / 2;
   const Index capacity = sample_rows_ + window_rows_;
   require_memory(cells(capacity, width), "a window of ", capacity, " rows");
   std::vector<const StagedColumn*> keys;
@@ -160,7 +169,7 @@ void Scan::mark_present(const Current& current, Rows rows, Index to, Tally& tall
     const double weight = current.weights ? weights_[to + i] : 1.0;
     if (present != 0 && weight > 0 && weight < kInfinity) continue;
     if (present != 0 && weight != 0)
-      refuse("weights has ", weight, " at row ", tally.rows - rows.count + i,
+      refuse("weights has ", weight, " at row ", before_.rows + tally.rows - rows.count + i,
              "; a weight must be finite and not negative");
     tally.dropped += weight != 0 ? 1 : 0;
     --tally.present;
@@ -190,6 +199,8 @@ std::uint64_t Scan::hash_of(Rows places) const {
   for (const StagedColumn& column : columns_) {
     if (const double* values = column.reals()) {
       fold([values](Index place) { return values[place]; });
+    } else if (const std::int32_t* codes = column.codes()) {
+      fold([codes, of = column.coder.hashes.data() + 1](Index place) { return of[codes[place]]; });
     } else {
       fold([&](Index place) { return column.at(place); });
     }
@@ -201,21 +212,21 @@ std::uint64_t Scan::hash_of(Rows places) const {
   return sum;
 }
 
-Scan::Tally Scan::pass(Runtime& runtime, const std::function<void(Rows, const Tally&)>& visit) {
-  Batch* batch =
-      first_ != nullptr ? std::exchange(first_, nullptr) : reader_.emplace(source_).next(runtime);
+Scan::Tally Scan::read(Runtime& runtime, const WindowVisitor& visit) {
+  Batch* batch = reader_ && first_ != nullptr ? std::exchange(first_, nullptr)
+                                              : reader_.emplace(source_).next(runtime);
   Tally tally;
   Rows window{sample_rows_, 0};
   const auto flush = [&] {
     if (!keys_.empty()) keys_.find(window, &present_[window.first], &key_rows_[window.first]);
-    x_.first_row = y_.first_row = tally.rows - window.count - window.first;
+    x_.first_row = y_.first_row = before_.rows + tally.rows - window.count - window.first;
     visit(window, tally);
     window.count = 0;
   };
   const Index run_rows = std::max(blocking::kRows, kCachedValues / (std::ssize(columns_) + 1));
   Current current;
   for (; batch != nullptr; batch = reader_.value().next(runtime)) {
-    begin(*batch, tally.rows, current);
+    begin(*batch, before_.rows + tally.rows, current);
     for (Rows left{0, rows_in(batch->x)}; left.count > 0;) {
       const Rows rows = left.slice(0, std::min(run_rows, window_rows_ - window.count));
       runtime.poll();
@@ -232,28 +243,34 @@ Scan::Tally Scan::pass(Runtime& runtime, const std::function<void(Rows, const Ta
   return tally;
 }
 
+Scan::Tally Scan::pass(Runtime& runtime, const WindowVisitor& visit, Gatherings gathered) {
+  if (spread_ == nullptr) return read(runtime, visit);
+  return spread_pass([&] { return read(runtime, visit); }, std::move(gathered));
+}
+
 void Scan::summarise(Rows window, Index present_before) {
   for (StagedColumn& column : columns_) column.summarise(window, &present_[window.first]);
   const RandomStream stream(0);
+  const Index room = std::max<Index>(1, sample_rows_ / (spread_ != nullptr ? spread_->parts : 1));
   for (Index place = window.first, passed = present_before; place < window.first + window.count;
        ++place) {
     if (present_[place] == 0) continue;
     const double weight = weight_at(place);
     if (!keys_.empty()) own_key_weights_.add(key_rows_[place], weight);
     if (of_glm_) {
-      std::map<double, Dd>& known = target_sums_.weight_of;
       const double value = target().at(place);
-      if (known.size() < 3 || target().coded()) known[value] += weight;
+      note_target(value, weight);
       target_sums_.weight += weight;
       target_sums_.weighted += weight * value;
     }
     // Reservoir sampling.
     const Index slot =
-        passed < sample_rows_
+        passed < room
             ? passed
             : static_cast<Index>(stream.uniform(passed) * static_cast<double>(passed + 1));
     ++passed;
-    if (slot >= sample_rows_) continue;
+    if (slot >= room) continue;
+    sampled_ = std::max(sampled_, slot + 1);
     for (StagedColumn& column : columns_) column.copy(place, slot);
     if (!weights_.empty()) weights_[slot] = weight;
     if (!keys_.empty()) key_rows_[slot] = key_rows_[place];
@@ -266,7 +283,7 @@ void Scan::survey(const Plan& plan, Runtime& runtime) {
   const Runtime::Stage stage(runtime, kStepsOfASurvey);
   Index steps = 0;
   Index before = 0;
-  surveyed_ = pass(runtime, [&](Rows window, const Tally& tally) {
+  const auto visit = [&](Rows window, const Tally& tally) {
     if (plan.only) {
       hand_over(window, plan.only);
     } else {
@@ -277,7 +294,18 @@ void Scan::survey(const Plan& plan, Runtime& runtime) {
     const auto done = static_cast<Index>(kStepsOfASurvey * rows / (rows + kRowsOfHalfASurvey));
     runtime.advance(done - steps);
     steps = done;
-  });
+  };
+  Gatherings gathered = plan.gathered;
+  // A part in which no row is present says nothing, not even of the columns' types.
+  bool merged = false;
+  gathered.push_back({[&] { return before > 0 || merged ? summary() : Value(); },
+                      [&](const Value& part) {
+                        if (std::holds_alternative<std::monostate>(part.data)) return;
+                        merge(part);
+                        merged = true;
+                      }});
+  surveyed_ = pass(runtime, visit, std::move(gathered));
+  if (surveyed_.rows == 0) refuse("X is empty; give at least one row");
   if (surveyed_.present == 0 && surveyed_.dropped > 0)
     refuse("every row has a missing value, so none is left of ", surveyed_.rows,
            "; leave out the emptiest columns, or fill them");
@@ -317,11 +345,12 @@ void Scan::hand_over(Rows window, const TableVisitor& visit) const {
   visit(x, y, staged_weights(window, absent == 0));
 }
 
-void Scan::for_each_table(Runtime& runtime, const TableVisitor& visit) {
-  for_each_window(runtime, [&](Rows window) {
+void Scan::for_each_table(Runtime& runtime, const TableVisitor& visit, Gatherings gathered) {
+  const auto visit_window = [&](Rows window) {
     hand_over(window, visit);
     runtime.advance(window.count);
-  });
+  };
+  for_each_window(runtime, visit_window, std::move(gathered));
 }
 
 void Scan::publish() {
@@ -354,16 +383,17 @@ Index Scan::changes() const {
   return sum;
 }
 
-void Scan::for_each_window(Runtime& runtime, const std::function<void(Rows)>& visit) {
+void Scan::for_each_window(Runtime& runtime, const std::function<void(Rows)>& visit,
+                           Gatherings gathered) {
   const Runtime::Stage stage(runtime, surveyed_.rows);
   const Index known = changes();
-  const Tally found = pass(runtime, [&](Rows window, const Tally& tally) {
+  const auto checked = [&](Rows window, const Tally& tally) {
     if (changes() != known || tally.rows > surveyed_.rows || tally.present > surveyed_.present ||
         tally.rows - tally.present > surveyed_.rows - surveyed_.present)
       refuse_changed_rows();
     visit(window);
-  });
-  if (found != surveyed_) refuse_changed_rows();
+  };
+  if (pass(runtime, checked, std::move(gathered)) != surveyed_) refuse_changed_rows();
 }
 
 Source Scan::key_weights(const std::optional<Source>& weights, Runtime& runtime) {
@@ -372,11 +402,15 @@ Source Scan::key_weights(const std::optional<Source>& weights, Runtime& runtime)
     return key_weights_.value();
   KeyTable::Weights sums;
   VecD values(window_rows_);
-  for_each_window(runtime, [&](Rows window) {
+  const auto add = [&](Rows window) {
     weights->load(window, 0, nullptr, {values.data(), nullptr, 0, window.count, 1});
     for (Index i = 0; i < window.count; ++i) sums.add(key_rows_[window[i]], values[i]);
     runtime.advance(window.count);
-  });
+  };
+  const auto merge = [&](const Value& part) {
+    sums.merge(part, [](Index cell) { return 2 * cell; });
+  };
+  for_each_window(runtime, add, {{[&] { return sums.summary(); }, merge}});
   return sums.column(keys_.rows());
 }
 

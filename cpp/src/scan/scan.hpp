@@ -8,6 +8,7 @@
 // features: levels, ranges and the table of keys.
 #pragma once
 
+#include "scan/gathering.hpp"
 #include "scan/key_table.hpp"
 #include "scan/read_ahead.hpp"
 
@@ -24,6 +25,7 @@ class Scan {
     bool of_glm = false;  // The ends of the target and the offset are wanted, and TargetSums.
     /// If it is set, it gets the rows a window at a time, and there will be no sample or summary.
     TableVisitor only;
+    Gatherings gathered;  // By that.
   };
   struct TargetSums {
     std::map<double, Dd> weight_of;  // Each code's, or that of each of the first three numbers.
@@ -46,19 +48,22 @@ class Scan {
   // The rest is for after the survey.
 
   /// One pass. Throws at its end, if not sooner, unless the rows were those of the survey.
-  void for_each_window(Runtime& runtime, const std::function<void(Rows)>& visit);
+  void for_each_window(Runtime& runtime, const std::function<void(Rows)>& visit,
+                       Gatherings gathered);
   /// The same, with each window as data of its own.
-  void for_each_table(Runtime& runtime, const TableVisitor& visit);
+  void for_each_table(Runtime& runtime, const TableVisitor& visit, Gatherings gathered);
 
   [[nodiscard]] const Data& x() const { return x_; }
   [[nodiscard]] const Data& y() const { return y_; }
   /// Options with only the weights, which are 0 for a dropped row.
   [[nodiscard]] const Options& weighting() const { return weighting_; }
   [[nodiscard]] const std::optional<Data>& groups() const { return groups_; }
-  [[nodiscard]] Rows sample() const { return {0, std::min(surveyed_.present, sample_rows_)}; }
+  [[nodiscard]] Rows sample() const { return {0, sampled_}; }
 
   [[nodiscard]] Index rows() const { return surveyed_.rows; }
   [[nodiscard]] Index present() const { return surveyed_.present; }
+  /// Of spread rows, those that are present in the parts before this run's.
+  [[nodiscard]] Index present_before() const { return before_.present; }
   [[nodiscard]] Index dropped() const { return surveyed_.dropped; }
   [[nodiscard]] const StagedColumn& input(Index col) const { return *staged_[0][col]; }
   [[nodiscard]] const StagedColumn& target() const { return *staged_[1][0]; }
@@ -86,9 +91,18 @@ class Scan {
   void begin(Batch& batch, Index first_row, Current& current);
   void mark_present(const Current& current, Rows rows, Index to, Tally& tally);
   void stage(Rows rows, Index to);
-  Tally pass(Runtime& runtime, const std::function<void(Rows, const Tally&)>& visit);
+  using WindowVisitor = std::function<void(Rows, const Tally&)>;
+  Tally read(Runtime& runtime, const WindowVisitor& visit);
+  Tally pass(Runtime& runtime, const WindowVisitor& visit, Gatherings gathered);
+  Tally spread_pass(const std::function<Tally()>& read_part, Gatherings gathered);
+  [[nodiscard]] Value summary() const;
+  void merge(const Value& summary);
   [[nodiscard]] std::uint64_t hash_of(Rows places) const;
   [[nodiscard]] Index changes() const;
+  void note_target(double value, Dd weight) {
+    std::map<double, Dd>& known = target_sums_.weight_of;
+    if (known.size() < 3 || target().coded()) known[value] += weight;
+  }
   void summarise(Rows window, Index present_before);
   [[nodiscard]] double weight_at(Index place) const {
     return weights_.empty() ? present_[place] : weights_[place];
@@ -99,10 +113,14 @@ class Scan {
   void publish();
 
   RowSource& source_;
+  SpreadRows* spread_;  // The same, or null.
+  std::size_t passes_ = 0;
+  Tally before_;  // The parts before this run's.
   std::optional<ReadAhead> reader_;
   Batch* first_ = nullptr;
   bool drops_;
-  Index sample_rows_ = 0;
+  Index sample_rows_ = 0;  // There is room for so many.
+  Index sampled_ = 0;
   Index window_rows_ = 0;
 
   std::deque<StagedColumn> columns_;

@@ -6,19 +6,22 @@
 
 namespace gramfit::detail {
 
-// Whole numbers stay exact, as they would in memory.
 StagedColumn::StagedColumn(const Source& first, ColumnUse use, Index capacity)
-    : batch_(first),
-      use_(use),
-      kind_(first.dictionary(0) != nullptr || !use.number                  ? Kind::codes
-            : first.is_integer(0) || first.whole_numbers_below(0) > 0x1p53 ? Kind::whole
-                                                                           : Kind::real),
-      boolean_(first.is_boolean(0)),
-      values_(coded() ? 0 : capacity),
-      codes_(coded() || use.category ? capacity : 0) {}
+    : batch_(first), use_(use), capacity_(capacity) {}
+
+void StagedColumn::settle(Kind kind) {
+  kind_ = kind;
+  values_.resize(coded() ? 0 : capacity_);
+  codes_.resize(coded() || use_.category ? capacity_ : 0);
+}
 
 void StagedColumn::begin(Source column) {
   batch_ = std::move(column);
+  // Whole numbers stay exact, as they would in memory.
+  if (kind_ == Kind::unknown)
+    settle(batch_.dictionary(0) != nullptr || !use_.number                  ? Kind::codes
+           : batch_.is_integer(0) || batch_.whole_numbers_below(0) > 0x1p53 ? Kind::whole
+                                                                            : Kind::real);
   boolean_ = boolean_ && batch_.is_boolean(0);
   const Dictionary* dictionary = batch_.dictionary(0);
   if (!coded() && dictionary != nullptr && !dictionary->levels.empty())
@@ -49,11 +52,16 @@ bool StagedColumn::stage_whole(Rows rows, const std::uint8_t* present, Index to)
   return true;
 }
 
+void StagedColumn::turn_real(Rows places) {
+  for (double& value : std::span(values_).subspan(places.first, places.count))
+    value = static_cast<double>(std::bit_cast<std::int64_t>(value));
+}
+
 Index StagedColumn::stage(Rows rows, const std::uint8_t* present, Index to) {
   if (!codes_.empty()) coder.code(batch_, rows, present, &codes_[to]);
   if (kind_ == Kind::whole) {
     if (stage_whole(rows, present, to)) return rows.first + rows.count;
-    for (Index place = 0; place < to; ++place) values_[place] = at(place);
+    turn_real({0, to});
     kind_ = Kind::real;
   }
   if (kind_ == Kind::real) {
@@ -95,9 +103,53 @@ void StagedColumn::summarise(Rows places, const std::uint8_t* present) {
     if (kind_ == Kind::whole)
       exact.lo = static_cast<double>(std::bit_cast<std::int64_t>(values_[places[i]]) -
                                      static_cast<std::int64_t>(value));
-    if (std::pair(exact.hi, exact.lo) < std::pair(least.hi, least.lo)) least = exact;
-    if (std::pair(exact.hi, exact.lo) > std::pair(greatest.hi, greatest.lo)) greatest = exact;
+    widen_ends(exact);
   }
+}
+
+void StagedColumn::widen_ends(Dd value) {
+  if (std::pair(value.hi, value.lo) < std::pair(least.hi, least.lo)) least = value;
+  if (std::pair(value.hi, value.lo) > std::pair(greatest.hi, greatest.lo)) greatest = value;
+}
+
+Value StagedColumn::summary(Index sampled) const {
+  return {Record{{"kind", to_value(static_cast<int>(kind_))},
+                 {"boolean", {boolean_}},
+                 {"coder", coder.summary()},
+                 {"ends", {std::vector{least.hi, least.lo, greatest.hi, greatest.lo}}},
+                 {"distinct", {distinct.values()}},
+                 {"sample",
+                  {coded() ? std::vector<double>(codes_.begin(), codes_.begin() + sampled)
+                           : std::vector(values_.begin(), values_.begin() + sampled)}}}};
+}
+
+std::vector<std::int32_t> StagedColumn::merge(const Value& summary, Rows places) {
+  const Archive other(summary);
+  const auto kind = static_cast<Kind>(other.get<int>("kind"));
+  if (kind_ == Kind::unknown) settle(kind);
+  if (coded() != (kind == Kind::codes))
+    refuse("column ", batch_.column_name(0), " of ", batch_.role(),
+           " has numbers in one partition and a category in another; read it with one dtype");
+  std::vector<std::int32_t> codes = coder.merge(batch_, other.get<Value>("coder"));
+  boolean_ = boolean_ && other.get<bool>("boolean");
+  if (const auto ends = other.get<std::vector<double>>("ends"); ends.at(0) <= ends.at(2)) {
+    widen_ends({ends[0], ends[1]});
+    widen_ends({ends[2], ends.at(3)});
+  }
+  for (const double value : other.get<std::vector<double>>("distinct")) distinct.add(value);
+  const auto sample = other.get<std::vector<double>>("sample");
+  for (Index i = 0; i < places.count; ++i) {
+    if (coded()) {
+      codes_[places[i]] = codes.at(static_cast<Index>(sample.at(i)));
+    } else {
+      values_[places[i]] = sample.at(i);
+    }
+  }
+  if (kind != kind_) {
+    turn_real(kind == Kind::whole ? places : Rows{0, places.first});
+    kind_ = Kind::real;
+  }
+  return codes;
 }
 
 }  // namespace gramfit::detail

@@ -42,6 +42,11 @@ class StagedColumn {
   /// Adds them to the ends and to the sample, if those are wanted.
   void summarise(Rows places, const std::uint8_t* present);
 
+  /// All that a survey has learnt, with the values of its sample, for another to merge.
+  [[nodiscard]] Value summary(Index sampled) const;
+  /// Puts the first values of that sample at these places. Returns as Coder::merge().
+  std::vector<std::int32_t> merge(const Value& summary, Rows places);
+
   [[nodiscard]] bool coded() const { return kind_ == Kind::codes; }
   /// It rises with each new level, and when whole numbers first meet another.
   [[nodiscard]] Index changes() const { return coder.in_use + (kind_ == Kind::real ? 1 : 0); }
@@ -52,14 +57,18 @@ class StagedColumn {
   DistinctSample distinct;
 
  private:
-  enum class Kind : std::uint8_t { real, whole, codes };
+  enum class Kind : std::uint8_t { unknown, real, whole, codes };
 
+  void settle(Kind kind);
+  void turn_real(Rows places);
+  void widen_ends(Dd value);
   bool stage_whole(Rows rows, const std::uint8_t* present, Index to);
 
   Source batch_;
   ColumnUse use_;
-  Kind kind_;
-  bool boolean_;
+  Index capacity_;
+  Kind kind_ = Kind::unknown;  // Until the first rows.
+  bool boolean_ = true;
   std::vector<double> values_;  // For whole numbers, the bits of an int64.
   std::vector<std::int32_t> codes_;
 };

@@ -1,6 +1,7 @@
 #include "tuning/fold_sums.hpp"
 
 #include "gram/accumulate.hpp"
+#include "gram/stored_sums.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit::detail {
@@ -17,11 +18,15 @@ std::vector<Sums<T>> sum_parts(const Design& design, const Partition& partition,
   const int threads = apart ? runtime.threads_for(count, cells(design.all().count, design.m() + 4),
                                                   8 * cells(design.m(), design.m() + design.k()))
                             : 1;
-  partition.for_each_window(design, runtime, [&](const std::vector<Rows>& rows) {
+  const auto add = [&](const std::vector<Rows>& rows) {
     runtime.for_each(count, threads, [&](Index p, int) {
       if (rows[p].count > 0) parts[p].add(accumulate<T>(design, rows[p], runtime));
     });
-  });
+  };
+  Gatherings gathered;
+  for (Index p = 0; p < count && design.scan() != nullptr; ++p)
+    gathered.push_back(merged(parts[p]));
+  partition.for_each_window(design, runtime, add, std::move(gathered));
   return parts;
 }
 

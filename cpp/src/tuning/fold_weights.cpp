@@ -14,11 +14,12 @@ VecD fold_weights(const Design& design, const Partition& partition, const Indice
   if (design.weights())
     design.weights()->load(design.all(), 0, nullptr, {weights.data(), nullptr, 0, n, 1});
   Runtime alone(1);
-  partition.for_each_window(design, alone, [&](const std::vector<Rows>& rows) {
+  const auto scale = [&](const std::vector<Rows>& rows) {
     for (Index part = 0; part < partition.parts; ++part) {
       for (Index i = 0; i < rows[part].count; ++i) weights[rows[part][i]] *= times[part];
     }
-  });
+  };
+  partition.for_each_window(design, alone, scale, {});
   return weights;
 }
 

@@ -96,10 +96,16 @@ class Scorer {
     Pass pass(design_, design_.all(), cycles, runtime_,
               cells(count_, k + r_) + 2 * cells(blocking::kRows, r_ + count_));
     std::vector<Scratch> scratch(pass.threads());
-    MatD total =
-        pass.sum<double>(count_ * k, [&](const Visit& at,
-                                         double* sums) { visit(at, scratch[at.worker], sums); })
-            .reshaped(count_, k);
+    const VecD sums = pass.sum<double>(count_ * k + 1, [&](const Visit& at, double* out) {
+      try {
+        visit(at, scratch[at.worker], out);
+      } catch (const NeedsExtended&) {
+        if (design_.scan() == nullptr) throw;
+        ++out[count_ * k];  // All parts of spread rows must learn of it.
+      }
+    });
+    if (sums[count_ * k] > 0) throw NeedsExtended();
+    MatD total = sums.head(count_ * k).reshaped(count_, k);
     const double work = cells(design_.m(), design_.m()) *
                         static_cast<double>(design_.all().count + 30 * design_.m());
     const bool refit =

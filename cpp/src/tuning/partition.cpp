@@ -127,7 +127,8 @@ std::vector<Partition> of_splits(const std::vector<Split>& splits, Index n, Runt
 }  // namespace
 
 void Partition::for_each_window(const Design& design, Runtime& runtime,
-                                const std::function<void(const std::vector<Rows>&)>& visit) const {
+                                const std::function<void(const std::vector<Rows>&)>& visit,
+                                Gatherings gathered) const {
   std::vector<Rows> rows(parts);
   if (!first_rows.empty()) {
     for (Index p = 0; p < parts; ++p) rows[p] = {first_rows[p], first_rows[p + 1] - first_rows[p]};
@@ -144,7 +145,8 @@ void Partition::for_each_window(const Design& design, Runtime& runtime,
     for (Index i = 0; i < window.count; ++i) sorted[next[part(i)].first++] = window[i];
     visit(rows);
   };
-  if (design.scan() != nullptr) return design.scan()->for_each_window(runtime, sort_out);
+  if (design.scan() != nullptr)
+    return design.scan()->for_each_window(runtime, sort_out, std::move(gathered));
   for (Index first = 0; first < design.count(); first += blocking::kFoldWindowRows)
     sort_out(design.all().slice(first, blocking::kFoldWindowRows));
 }

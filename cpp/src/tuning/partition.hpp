@@ -6,6 +6,7 @@
 
 #include "design/design.hpp"
 #include "runtime/runtime.hpp"
+#include "scan/gathering.hpp"
 
 namespace gramfit::detail {
 
@@ -24,7 +25,8 @@ struct Partition {
 
   /// Calls visit(the rows of each part), for one window of the rows after another.
   void for_each_window(const Design& design, Runtime& runtime,
-                       const std::function<void(const std::vector<Rows>&)>& visit) const;
+                       const std::function<void(const std::vector<Rows>&)>& visit,
+                       Gatherings gathered) const;
 };
 
 /// One partition of the rows; or several, if the caller's splits overlap in too many ways.
