@@ -4,10 +4,8 @@ import _thread
 import gc
 import itertools
 import threading
-import time
 import weakref
 
-import dask.array as da
 import dask.dataframe as dd
 import duckdb
 import gramfit as gf
@@ -18,7 +16,6 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
-from distributed import Client, LocalCluster
 from gramfit import reference
 from gramfit._input.sources import Source
 from numpy.testing import assert_allclose, assert_array_equal
@@ -120,14 +117,14 @@ class Reordered:
     def __init__(self, frame, change=lambda frame, scan: frame):
         self.scans, self.columns = 0, None
 
-        def batches(columns, _):
+        def batches(columns):
             rng, self.columns = np.random.default_rng(self.scans), columns
             rows = change(frame, self.scans)[columns]
             rows = rows.sample(frac=1, random_state=self.scans) if self.scans else rows
             self.scans += 1
             cuts = np.sort([0, 0, 1, len(rows), *rng.integers(len(rows), size=3)])
             for first, end in itertools.pairwise(cuts):
-                yield {"X": rows.iloc[first:end]}
+                yield rows.iloc[first:end]
 
         self.source = Source(frame.head(0), batches)
 
@@ -172,9 +169,9 @@ SOURCES = {
 @pytest.mark.parametrize("library", SOURCES)
 def test_each_estimator_on_each_library(files, library):
     folder, frame = files
-    source = SOURCES[library](folder)
+    source = SOURCES[library](folder)  # test_spread.py has all the estimators on Dask.
     for name, model in MODELS.items():
-        if library != "dask" or name not in ("absorbed counts", "separated", "logistic smooth"):
+        if library != "dask" or name in ("least squares", "three factors", "logistic"):
             assert_same_fit(model(source, missing="drop"), model(frame, missing="drop"), frame)
     with pytest.raises(ValueError, match=r"at row 898, column 'a'"):
         gf.fit("y ~ a", source)
@@ -241,7 +238,7 @@ def test_centres_dates_and_whole_numbers_that_later_are_not():
     assert_allclose(found.coef, expected.coef, 1e-9)
     assert_array_equal(found.absorbed["day"][0], np.unique(frame.day))
     parts = [frame[["year", "y"]][:99], frame[["year", "y"]][99:] / 3]
-    source = Source(parts[0].head(0), lambda *_: ({"X": part} for part in parts))
+    source = Source(parts[0].head(0), lambda _: (part for part in parts))
     expected = reference.least_squares(*pd.concat(parts).to_numpy().T)
     assert_allclose(gf.least_squares(source, "y", errors="HC1").coef, expected.coef)
 
@@ -261,8 +258,8 @@ def test_centres_dates_and_whole_numbers_that_later_are_not():
 def test_rows_that_change_between_passes_are_an_error(change):
     frame = draw(0, 300)
 
-    def batches(columns, _):
-        yield {"X": (change(frame) if scans else frame)[columns]}
+    def batches(columns):
+        yield (change(frame) if scans else frame)[columns]
         scans.append(1)
 
     for formula, family in [
@@ -318,8 +315,8 @@ def test_what_needs_an_order_or_a_second_look_is_refused(call, message):
 def test_a_readers_error_comes_out_as_it_is(failing):
     error, frame, scans = OSError("the disk is gone"), draw(0, 90), []
 
-    def batches(columns, _):
-        yield {"X": frame[columns]}
+    def batches(columns):
+        yield frame[columns]
         if len(scans) == failing:
             raise error
         scans.append(1)
@@ -332,11 +329,11 @@ def test_a_readers_error_comes_out_as_it_is(failing):
 def test_an_endless_scan_shows_progress_and_ctrl_c_releases_its_reader():
     frame, fractions, readers = draw(0, 50_000), [], []
 
-    def batches(columns, _):
+    def batches(columns):
         reader = threading.Event()
         readers.append(weakref.ref(reader))
         while True:
-            yield {"X": frame[columns]}
+            yield frame[columns]
 
     def progress(fraction):
         fractions.append(fraction)
@@ -348,34 +345,3 @@ def test_an_endless_scan_shows_progress_and_ctrl_c_releases_its_reader():
     gc.collect()
     assert fractions == sorted(set(fractions))
     assert [reader() for reader in readers] == [None]
-
-
-def test_dask_arrays_are_paired_in_any_chunking(rng):
-    X, y, w = rng.normal(size=(500, 4)), rng.poisson(2, 500), rng.uniform(1, 2, 500)
-    fit = gf.glm(da.from_array(X, (130, 3)), da.from_array(y, 77), "poisson", weights=w)
-    assert_allclose(fit.coef, reference.glm(X, y, "poisson", weights=w).coef, 1e-9)
-    frame = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": y}), npartitions=3)
-    assert_allclose(gf.ridge(frame[["x"]], frame.y).coef, reference.ridge(X[:, :1], y).coef)
-    with pytest.raises(ValueError, match="persist it first"):
-        gf.fit("y ~ x", frame.shuffle("y"))
-
-
-def test_a_logistic_fit_outlives_a_worker():
-    frame, killed = draw(0, 4000)[["a", "b", "flag"]], []
-    expected = reference.glm(frame[["a", "b"]], frame.flag == "yes", "binomial")
-
-    def slowly(part):
-        time.sleep(0.03)
-        return part
-
-    options = {"processes": False, "dashboard_address": None, "protocol": "inproc"}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        data = dd.from_pandas(frame, npartitions=5).map_partitions(slowly).persist()
-
-        def progress(fraction):
-            if 0.1 < fraction < 1 and not killed:
-                killed.append(client.sync(cluster.workers[0].close))
-
-        fit = gf.fit("flag ~ a + b", data, family="binomial", progress=progress)
-        assert len(killed) == len(client.scheduler_info()["workers"]) == 1
-    assert_allclose(fit.coef, expected.coef, 1e-9)

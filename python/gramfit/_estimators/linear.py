@@ -10,11 +10,12 @@ from .._basis.basis import Basis
 from .._help import parameters_from
 from .._input import options as _options
 from .._input.arrays import Array, as_whole
+from .._input.batches import require_name
 from .._input.call import Call, read_call
 from .._input.labels import Labelled, matched
 from .._input.named import as_table, is_formula, is_name, separate
 from .._input.options import Missing, Options, Progress, Settings
-from .._input.scans import Scans, read_rows, require_name
+from .._input.scans import read_rows
 from .._input.sources import source_of
 from .._results.fits import Fit
 from .._results.gaussian import AdditiveFit, Posterior
@@ -47,17 +48,15 @@ def estimate(
 def run(result: type[F], kernel: Callable[..., Any], call: Call, *arguments: Any) -> F:
     X, y, settings, context, keys, _ = call
 
+    scanned = y is None
+    apply = X.run if scanned else lambda function, *rest: function(X, y, *rest)
+
     def outline(settings: Settings) -> Any:
         searched = kernel in (_core.ridge_cv, _core.lasso_cv)
         search = arguments[0] if searched else _options.search(None, "loo", False)
-        return _core.outline(X, y, search, settings)
+        return apply(_core.outline, search, settings)
 
-    scanned = isinstance(X, Scans)
-    try:
-        core = kernel(X, y, *matched(settings, arguments, context.target_names, outline))
-    finally:
-        if scanned:
-            X.close()
+    core = apply(kernel, *matched(settings, arguments, context.target_names, outline))
     if keys:
         levels = (
             key.retyped([*core.absorbed, *core.absorbed_slopes][f].levels)

@@ -118,7 +118,7 @@ def _with_dot(formula: Formula, frame: Frame, options: Options) -> Formula:
     return parse(formula.text, tuple(name for name in frame.names if name not in used))
 
 
-def _value_by_level(frame: Frame, name: str, key: str) -> dict[Any, Any] | None:
+def value_by_level(frame: Frame, name: str, key: str) -> dict[Any, Any] | None:
     """None unless the column has one value within each level of the key."""
     (keys, levels), (values, labels) = (codes_of(frame, column) for column in (key, name))
     keys, values = (column[~np.isnan(keys + values)] for column in (keys, values))
@@ -136,18 +136,7 @@ def _is_fixed_within(frame: Frame, name: str, key: str) -> bool:
         return True
     if frame.fixed is not None:
         return frame.fixed.setdefault((name, key), True)
-    return _value_by_level(frame, name, key) is not None
-
-
-def settle_fixed(fixed: dict[tuple[str, str], bool], batches: Iterable[Frame]) -> None:
-    """Finds the truth of `Frame.fixed` from all the rows."""
-    seen: dict[tuple[str, str], dict[Any, Any]] = {pair: {} for pair in fixed}
-    for frame in batches:
-        for pair in [pair for pair in fixed if fixed[pair]]:
-            own = _value_by_level(frame, *pair)
-            fixed[pair] = own is not None and all(
-                seen[pair].setdefault(level, value) == value for level, value in own.items()
-            )
+    return value_by_level(frame, name, key) is not None
 
 
 def _absorbed_margins(formula: Formula, frame: Frame, keys: frozenset[str]) -> Iterable[Piece]:

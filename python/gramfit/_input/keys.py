@@ -268,7 +268,7 @@ class Key(NamedTuple):
 
     def retyped(self, levels: list[Level]) -> NDArray[Any] | None:
         """The kernel's levels in the key's own dtype, if that is one of numbers or of dates."""
-        dtype = self.at(np.zeros(1, int)).values().dtype
+        dtype = self.at(np.zeros(0, int)).values().dtype
         return np.array(levels, dtype) if dtype.kind in "iuM" else None
 
     def values(self) -> NDArray[Any]:

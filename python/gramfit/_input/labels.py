@@ -48,12 +48,27 @@ class Axis(NamedTuple):
         return sources
 
 
-def feature_axis(fit: Any) -> Axis:
-    """The name of a term stands for all of its features. ``fit`` is the kernel's."""
-    features = Axis.of("feature", fit.feature_names(), bool(fit.predictor.names()))
-    terms = {term.name: range(term.first, term.first + term.count) for term in fit.terms()}
-    wider = {name: places for name, places in terms.items() if name not in features.places}
-    return features._replace(places=wider | features.places)
+class Outline(NamedTuple):
+    """The names of a model's parts."""
+
+    features: Axis  # The name of a term stands for all of its features.
+    penalties: Axis
+
+    @classmethod
+    def of(cls, fit: Any) -> "Outline":
+        """``fit`` is the kernel's."""
+        if isinstance(fit, Outline):
+            return fit
+        features = Axis.of("feature", fit.feature_names(), bool(fit.predictor.names()))
+        terms = fit.terms()
+        spans = {t.name: range(t.first, t.first + t.count) for t in terms}
+        wider = {name: places for name, places in spans.items() if name not in features.places}
+        penalised = [term for term in terms if term.lam_count]
+        lams: Any = {t.name: range(t.first_lam, t.first_lam + t.lam_count) for t in penalised}
+        return cls(
+            features._replace(places=wider | features.places),
+            Axis("penalised term", lams, sum(t.lam_count for t in terms), default=None),
+        )
 
 
 def labels_of(value: Any) -> list[list[str] | None]:
@@ -93,20 +108,18 @@ class Labels:
 
     def __init__(self, outline: Callable[[], Any], targets: Names) -> None:
         self._outline = outline
-        self._fit: Any = None
+        self._found: Outline | None = None
         self.targets = Axis.of("target", targets or (), bool(targets))
 
-    def _known(self) -> Any:
-        self._fit = self._fit or self._outline()
-        return self._fit
+    def _known(self) -> Outline:
+        self._found = self._found or Outline.of(self._outline())
+        return self._found
 
     def features(self, default: Any = ...) -> Axis:
-        return feature_axis(self._known())._replace(default=default)
+        return self._known().features._replace(default=default)
 
     def penalties(self) -> Axis:
-        terms = [term for term in self._known().terms() if term.lam_count]
-        places: Any = {t.name: range(t.first_lam, t.first_lam + t.lam_count) for t in terms}
-        return Axis("penalised term", places, sum(t.lam_count for t in terms), default=None)
+        return self._known().penalties
 
 
 class Labelled(NamedTuple):

@@ -1,13 +1,15 @@
-"""Cuts Dask collections into blocks whose rows can be paired by position.
+"""Cuts Dask collections into blocks whose rows can be paired by position, and reduces those.
 
 A shuffle (behind merge, sort_values, set_index, drop_duplicates and groupby) puts a partition's
 rows in the order in which they happen to arrive. Two inputs therefore agree only if they come out
 of one and the same run of it. Dask's optimiser would give each its own, with only its columns.
 """
 
+import bisect
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -18,6 +20,7 @@ from dask.delayed import delayed
 from .arrays import is_sparse
 from .data import rows_of
 
+_FAN_IN = 8
 # The start of the names of the tasks that put out a data frame's shuffled partitions. Dask has no
 # other way to tell that a collection comes out of a shuffle.
 _SHUFFLES = ("diskshuffle-", "taskshuffle-", "simpleshuffle-", "p2pshuffle-", "hashjoinp2p-")
@@ -106,36 +109,156 @@ def require_one_order(
             )
 
 
-def empty_frame(data: Any) -> Any:
-    """None for an array."""
+def without_rows(data: Any) -> Any:
     if isinstance(data, da.Array):
-        return None
+        return np.empty((0, *data.shape[1:]), data.dtype)
+    if not dask.base.is_dask_collection(data):
+        return getattr(data, "iloc", data)[:0]
     from dask.dataframe.utils import make_meta  # type: ignore[attr-defined]
 
     return make_meta(data)
 
 
-def paired_blocks(inputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Computes the blocks of rows in turn, on the current scheduler."""
-    whole, each = inputs["X"], {}
-    for role, data in inputs.items():
-        cut = data
-        if isinstance(whole, da.Array) and not math.isnan(whole.shape[0] + np.shape(data)[0]):
-            if len(data) != len(whole):
+class Part(NamedTuple):
+    batch: dict[str, Any]  # The same rows of each input.
+    number: int  # Of so many parts.
+    parts: int
+    first_row: int  # 0 if it is not known.
+
+
+class _Piece(NamedTuple):
+    block: Any
+    cut: tuple[int, int, int] | None = None  # The first row, the end, and the block's length.
+
+
+class _MisalignedError(ValueError):
+    pass
+
+
+class _UnnumberedError(ValueError):
+    """A job has refused its rows, and would name them by their place in the part."""
+
+
+def _common_pieces(roles: list[str], blocks: Any, sizes: Any) -> list[list[_Piece]]:
+    """Cut at every input's boundaries, so that each piece is a slice of one block of each."""
+    starts = [[0, *itertools.accumulate(lengths)] for lengths in sizes]
+    for role, bounds in zip(roles, starts, strict=True):
+        if bounds[-1] != starts[0][-1]:
+            raise ValueError(
+                f"X has {starts[0][-1]} rows and {role} has {bounds[-1]}; make them agree"
+            )
+    pieces: list[list[_Piece]] = []
+    for first, last in itertools.pairwise(sorted(set().union(*starts))):
+        pieces.append([])
+        for each, bounds in zip(blocks, starts, strict=True):
+            i = bisect.bisect_right(bounds, first) - 1
+            pieces[-1].append(
+                _Piece(each[i], (first - bounds[i], last - bounds[i], bounds[i + 1] - bounds[i]))
+            )
+    return pieces
+
+
+def _in_row_order(index: Any) -> bool:
+    """Whether the labels only count rows: they rise, but may restart at 0, as after read_csv."""
+    if index.dtype.kind not in "iu" or index.name is not None:
+        return False
+    labels = np.asarray(index)
+    return bool(np.all((labels[1:] >= labels[:-1]) | (labels[1:] == 0)))
+
+
+@dataclass
+class _Task:
+    """Calls the job on one part."""
+
+    job: Callable[[Part], Any]
+    roles: list[str]
+    labelled: bool  # Every pandas index is known to label its rows, and not only to count them.
+    wants_numbers: bool
+
+    def run(self, place: tuple[int, int, int], cuts: list[Any], *blocks: Any) -> Any:
+        data = list(blocks)
+        for i, cut in enumerate(cuts):
+            if cut is None:
+                continue
+            first, last, length = cut
+            if (rows := rows_of(data[i])) != length:
                 raise ValueError(
-                    f"X has {len(whole)} rows and {role} has {len(data)}; make them agree"
+                    f"a chunk of {self.roles[i]} has {rows} rows where it had {length}; "
+                    "persist data that differs each time it is computed"
                 )
-            cut = da.asarray(data).rechunk({0: whole.chunks[0]})
-        each[role] = blocks_of(cut)
-        if each[role].shuffles:
-            raise ValueError(
-                f"{role} comes out of a Dask merge, sort or shuffle, which each pass would repeat "
-                "for each partition; persist it first"
-            )
-        if len(each[role].parts) != len(each["X"].parts):
-            raise ValueError(
-                f"X has {len(each['X'].parts)} partitions and {role} has {len(each[role].parts)}; "
-                f"make {role} a column of X, and give its name"
-            )
-    for parts in zip(*(blocks.parts for blocks in each.values()), strict=True):
-        yield dict(zip(inputs, dask.base.compute(*parts), strict=True))
+            whole = data[i].tocsr() if is_sparse(data[i]) else data[i]
+            data[i] = getattr(whole, "iloc", whole)[first:last]
+        if len(set(map(rows_of, data))) > 1:
+            raise _MisalignedError
+        # Other indexes say which rows belong together, so they are refused if they disagree.
+        if not self.labelled and all(_in_row_order(d.index) for d in data if hasattr(d, "iloc")):
+            data = [d.reset_index(drop=True) if hasattr(d, "iloc") else d for d in data]
+        try:
+            return self.job(Part(dict(zip(self.roles, data, strict=True)), *place))
+        except ValueError:
+            if self.wants_numbers and place[0] > 0:
+                raise _UnnumberedError from None
+            raise
+
+
+def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _apply_to_list(function: Callable[..., Any], *results: Any) -> Any:
+    return function(list(results))
+
+
+class Partitions:
+    """Rows are paired by position, in any chunking."""
+
+    def __init__(self, inputs: dict[str, Any], compute: dict[str, Any], numbered: bool) -> None:
+        """If ``numbered``, a job that raises ValueError is run again with its ``first_row``."""
+        self._roles, self._compute, self._numbered = list(inputs), compute, numbered
+        self._labelled = all(getattr(data, "known_divisions", True) for data in inputs.values())
+        self._each = [blocks_of(data) for data in inputs.values()]
+        require_one_order(inputs, self._each, compute)
+        blocks = [each.parts for each in self._each]
+        # Counting the rows would take a pass, and blocks of unknown length mostly line up.
+        self._counted = False
+        if any(each.lengths is None for each in self._each) and len(set(map(len, blocks))) == 1:
+            self._pieces = [list(map(_Piece, row)) for row in zip(*blocks, strict=True)]
+        else:
+            self._count()
+
+    def _count(self) -> None:
+        counts = [each.lengths or list(map(delayed(rows_of), each.parts)) for each in self._each]
+        blocks = [each.parts for each in self._each]
+        sizes = dask.base.compute(*counts, **self._compute)
+        self._pieces = _common_pieces(self._roles, blocks, sizes) or [
+            [_Piece(b[0]) for b in blocks]
+        ]
+        self._counted = True
+
+    def reduce(
+        self,
+        job: Callable[[Part], Any],
+        merge: Callable[[list[Any]], Any],
+        conclude: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        """Runs the job on each part, and merges the results in a tree of a fixed shape."""
+        task = _Task(job, self._roles, self._labelled, self._numbered and not self._counted)
+        # Each function is sent once, and not with each task.
+        run, merging = (delayed([f], traverse=False)[0] for f in (task.run, merge))
+        results, first_row = [], 0
+        for number, piece in enumerate(self._pieces):
+            blocks, cuts = zip(*piece, strict=True)
+            place = (number, len(self._pieces), first_row)
+            results.append(delayed(_apply)(run, place, list(cuts), *blocks))
+            first_row += cuts[0][1] - cuts[0][0] if cuts[0] else 0
+        while len(results) > 1:
+            groups = (results[i : i + _FAN_IN] for i in range(0, len(results), _FAN_IN))
+            results = [delayed(_apply_to_list)(merging, *group) for group in groups]
+        last = delayed(conclude, pure=False)(results[0]) if conclude else results[0]
+        try:
+            return dask.base.compute(last, **self._compute)[0]
+        except (_MisalignedError, _UnnumberedError):
+            if self._counted:
+                raise
+        self._count()
+        return self.reduce(job, merge, conclude)

@@ -1,14 +1,13 @@
 """Data that is scanned a batch at a time, by the reader of the library that holds it."""
 
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple, TypeAlias
 
 from .series import is_instance, lazy_library
 
-# The rows of X, and for Dask those of the arguments that are collections of their own.
-Batches: TypeAlias = Generator[dict[str, Any], None, None]
+Batches: TypeAlias = Generator[Any, None, None]
 
 # Reading a batch as a call takes about a millisecond, which so many values make up for.
 _BATCH_VALUES = 2**21
@@ -16,8 +15,8 @@ _BATCH_VALUES = 2**21
 
 class Source(NamedTuple):
     empty: Any  # A table in memory that has the columns and no rows. None for an array.
-    batches: Callable[[list[str], dict[str, Any]], Batches]  # From the columns and those arguments.
-    pairs: bool = False  # Whether there may be such arguments.
+    batches: Any  # From a list of columns to `Batches` of them.
+    collection: Any = None  # One of Dask's, in place of that.
     cv: Any = None
 
 
@@ -28,52 +27,45 @@ def _batch_rows(columns: list[str]) -> int:
 def _of_polars(frame: Any) -> Source:
     pl, schema = sys.modules["polars"], frame.collect_schema()
 
-    def batches(columns: list[str], _: Any) -> Batches:
+    def batches(columns: list[str]) -> Batches:
         # By position, since pl.col takes some names for patterns.
         chosen = frame.select(pl.nth(list(map(schema.names().index, columns))))
         # Text is then hashed once, by the query's own threads.
         coded = chosen.cast({pl.String: pl.Categorical(pl.Categories.random())})
-        for batch in coded.collect_batches(chunk_size=_batch_rows(columns), engine="streaming"):
-            yield {"X": batch}
+        yield from coded.collect_batches(chunk_size=_batch_rows(columns), engine="streaming")
 
     return Source(pl.DataFrame(schema=schema), batches)
 
 
 def _of_arrow(dataset: Any) -> Source:
-    def batches(columns: list[str], _: Any) -> Batches:
+    def batches(columns: list[str]) -> Batches:
         held, rows = [], 0
         for batch in dataset.to_batches(columns=columns):
             held.append(batch)
             if (rows := rows + len(batch)) >= _batch_rows(columns):
-                yield {"X": sys.modules["pyarrow"].Table.from_batches(held)}
+                yield sys.modules["pyarrow"].Table.from_batches(held)
                 held, rows = [], 0
         if held:
-            yield {"X": sys.modules["pyarrow"].Table.from_batches(held)}
+            yield sys.modules["pyarrow"].Table.from_batches(held)
 
     return Source(dataset.schema.empty_table(), batches)
 
 
 def _of_duckdb(relation: Any) -> Source:
-    def batches(columns: list[str], _: Any) -> Batches:
+    def batches(columns: list[str]) -> Batches:
         # A name that comes alone is parsed, and one that follows its table's is not.
         chosen = (sys.modules["duckdb"].ColumnExpression("t", name) for name in columns)
         query = relation.set_alias("t").select(*chosen)
         with closing(query.to_arrow_reader(_batch_rows(columns))) as rows:
-            for batch in rows:
-                yield {"X": batch}
+            yield from rows
 
     return Source(relation.limit(0).to_arrow_table(), batches)
 
 
 def _of_dask(data: Any) -> Source:
-    from .partitions import empty_frame, paired_blocks
+    from .partitions import without_rows
 
-    empty = empty_frame(data)
-
-    def batches(columns: list[str], others: dict[str, Any]) -> Batches:
-        yield from paired_blocks({"X": data if empty is None else data[columns], **others})
-
-    return Source(empty, batches, pairs=True)
+    return Source(without_rows(data) if hasattr(data, "iloc") else None, None, data)
 
 
 _ADAPTERS = {

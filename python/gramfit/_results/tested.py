@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _core
 from .._input.arrays import Array, PerTarget, as_float, as_floats, as_matrix
-from .._input.labels import Axis, arranged, feature_axis, labels_of
+from .._input.labels import Axis, Outline, arranged, labels_of
 from .._input.named import is_name
 from .._warnings import listing
 from .fits import Fit
@@ -57,7 +57,7 @@ class TestedFit(UncertainFit):
         >>> fit.test("x0", 2.0).df
         (1, 2.0)
         """
-        features = feature_axis(self._core)._replace(default=0.0)
+        features = Outline.of(self._core).features._replace(default=0.0)
         if is_name(restrictions):
             names = [restrictions] if isinstance(restrictions, str) else restrictions
             if unknown := [name for name in names if name not in features.places]:
