@@ -73,7 +73,7 @@ def exact_optimum(model, fit):
         even = mpmath.matrix((A * np.outer(scale, scale)).tolist()) ** -1
         return np.array(even.tolist()) * np.outer(scale, scale)
 
-    for _ in range(3):
+    for _ in range(5):  # Rounded raw coefficients of a polynomial can start far from it.
         mean = np.vectorize(mpmath.exp, [object])(Z @ beta + offset)
         if model.family == "binomial":
             score, expected = y - mean / (1 + mean), mean / (1 + mean) ** 2
