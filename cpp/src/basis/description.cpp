@@ -41,7 +41,7 @@ Basis placed_as_stored(const Basis& basis, Placement::Kind kind, const std::vect
     if (const auto* name = std::get_if<std::string>(&column)) {
       placement.columns.emplace_back(*name);
     } else if (const auto* position = std::get_if<std::int64_t>(&column);
-               position != nullptr && kind == Placement::Kind::on) {
+               position != nullptr && kind != Placement::Kind::matched) {
       placement.columns.emplace_back(*position);
     } else {
       refuse_field("columns");
