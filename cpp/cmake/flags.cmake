@@ -36,9 +36,11 @@ else()
 endif()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_EXPORT_COMPILE_COMMANDS)
-  # A wheel holds the library twice, and must stay under 5 MB. Outside the kernels, copying blocks
-  # and scheduling instructions add size. clang-tidy, which reads the compile commands, lacks these.
-  list(APPEND gramfit_library_flags -freorder-blocks-algorithm=simple -fno-schedule-insns2)
+  # A wheel holds the library twice, and must stay under 5 MB. Outside the kernels, copying, moving
+  # and aligning blocks and scheduling instructions add size. clang-tidy, which reads the compile
+  # commands, lacks these flags.
+  list(APPEND gramfit_library_flags -freorder-blocks-algorithm=simple -fno-reorder-blocks-and-partition
+       -fno-tree-ch -fno-align-jumps -fno-align-functions -fno-schedule-insns2)
 endif()
 
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
