@@ -146,17 +146,23 @@ LevelValue::LevelValue(const Level& level) {
     lo = number.lo + 0.0;
     return;
   }
-  words = std::get<std::string>(level);
-  kind = Kind::text;
-  if (words.empty() || words[0] > '9') return;
-  if (read_long_number({words}, *this)) {
-    kind = Kind::number;
-  } else if (read_instant({words}, *this)) {
-    kind = Kind::instant;
-    words = {};
-  } else if (read_duration({words}, *this)) {
-    kind = Kind::duration;
+  *this = of_text(std::get<std::string>(level));
+}
+
+LevelValue LevelValue::of_text(std::string_view words) {
+  LevelValue value(false);
+  value.words = words;
+  value.kind = Kind::text;
+  if (words.empty() || words[0] > '9') return value;
+  if (read_long_number({words}, value)) {
+    value.kind = Kind::number;
+  } else if (read_instant({words}, value)) {
+    value.kind = Kind::instant;
+    value.words = {};
+  } else if (read_duration({words}, value)) {
+    value.kind = Kind::duration;
   }
+  return value;
 }
 
 bool LevelValue::operator<(const LevelValue& other) const {

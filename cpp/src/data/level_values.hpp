@@ -14,6 +14,7 @@ struct LevelValue {
   enum class Kind : std::uint8_t { number, instant, duration, text };
 
   explicit LevelValue(const Level& level);
+  static LevelValue of_text(std::string_view words);
 
   Kind kind = Kind::number;
   double hi = 0;  // A number's high and low parts, or seconds and nanoseconds.

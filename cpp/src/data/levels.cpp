@@ -1,6 +1,7 @@
 #include "data/levels.hpp"
 
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "runtime/refuse.hpp"
@@ -70,13 +71,15 @@ Levels::Levels(std::vector<Level> list) : list_(std::move(list)) {
   if (whole && least_ <= greatest &&
       greatest - least_ <= kSpareTableEntries + kTableEntriesPerLevel * static_cast<double>(size()))
     table_.assign(static_cast<Index>(greatest - least_) + 1, kUnseen);
+  texts_ = std::ranges::count_if(list_, is_text);
+  slots_.assign(std::bit_ceil<std::size_t>(3 * texts_ + 1), kUnseen);
   for (std::int32_t i = 0; i < size(); ++i) {
     const auto* words = std::get_if<std::string>(&list_[i]);
     const LevelValue value(list_[i]);
     const std::pair number(value.hi, value.lo);
     if (value.kind == LevelValue::Kind::instant) instants_.emplace(number, i);
     const bool fresh =
-        words != nullptr ? texts_.emplace(*words, i).second
+        words != nullptr ? std::exchange(slots_[slot_of(*words)], i) == kUnseen
         : table_.empty()
             ? numbers_.emplace(number, i).second
             : std::exchange(table_[static_cast<Index>(number.first - least_)], i) == kUnseen;
@@ -95,15 +98,23 @@ std::int32_t Levels::find(Dd number) const {
   return found != numbers_.end() ? found->second : kUnseen;
 }
 
-std::int32_t Levels::find(const Level& level) const {
-  if (const auto* words = std::get_if<std::string>(&level)) {
-    const auto found = texts_.find(*words);
-    if (found != texts_.end()) return found->second;
-    const LevelValue value(level);
-    const auto same = instants_.find({value.hi, value.lo});
-    return value.kind == LevelValue::Kind::instant && same != instants_.end() ? same->second
-                                                                              : kUnseen;
+std::size_t Levels::slot_of(std::string_view words) const {
+  for (std::size_t slot = std::hash<std::string_view>()(words);; ++slot) {
+    slot &= slots_.size() - 1;
+    if (slots_[slot] == kUnseen || std::get<std::string>(list_[slots_[slot]]) == words) return slot;
   }
+}
+
+std::int32_t Levels::find_text(std::string_view words) const {
+  if (const std::int32_t found = slots_[slot_of(words)]; found != kUnseen) return found;
+  const LevelValue value = LevelValue::of_text(words);
+  const auto same = instants_.find({value.hi, value.lo});
+  return value.kind == LevelValue::Kind::instant && same != instants_.end() ? same->second
+                                                                            : kUnseen;
+}
+
+std::int32_t Levels::find(const Level& level) const {
+  if (const auto* words = std::get_if<std::string>(&level)) return find_text(*words);
   const auto [hi, lo] = number_of(level);
   return find(Dd(hi, lo));
 }

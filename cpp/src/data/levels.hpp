@@ -29,6 +29,8 @@ class Levels {
   [[nodiscard]] Index size() const { return std::ssize(list_); }
   [[nodiscard]] std::int32_t find(const Level& level) const;
   [[nodiscard]] std::int32_t find(Dd number) const;
+  [[nodiscard]] std::int32_t find_text(std::string_view words) const;
+  [[nodiscard]] Index texts() const { return texts_; }
 
   struct NumberHash {
     std::size_t operator()(const std::pair<double, double>& number) const {
@@ -39,8 +41,13 @@ class Levels {
  private:
   friend class LevelReader;
 
+  /// The slot of this text, or else the empty one where it belongs.
+  [[nodiscard]] std::size_t slot_of(std::string_view words) const;
+
   std::vector<Level> list_;
-  std::unordered_map<std::string, std::int32_t> texts_;
+  Index texts_ = 0;
+  // Their positions, by open addressing. A small standard map would compare the texts in turn.
+  std::vector<std::int32_t> slots_;
   std::unordered_map<std::pair<double, double>, std::int32_t, NumberHash> numbers_;
   std::unordered_map<std::pair<double, double>, std::int32_t, NumberHash> instants_;
   bool has_long_integers_ = false;  // Some level is an integer that no double holds.
