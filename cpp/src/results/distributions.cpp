@@ -8,6 +8,9 @@
 namespace gramfit::detail {
 namespace {
 
+// The series below take about the root of the degrees of freedom in steps.
+constexpr double kMostDf = 1e12;
+
 // log Γ(a + b) − log Γ(a), by Stirling's series. The two logarithms themselves would cancel.
 double log_gamma_gain(double a, double b) {
   double steps = 0;
@@ -39,7 +42,7 @@ double log_gamma(double x) { return log_gamma_gain(2, x) - std::log(x) - std::lo
 
 // The series and the continued fraction of the incomplete gamma function (DLMF 8.7.1 and 8.9.2).
 double chi_square_tail(double statistic, double df) {
-  if (std::isnan(statistic) || !(df > 0)) return kNaN;
+  if (std::isnan(statistic) || !(df > 0 && df < kMostDf)) return kNaN;
   if (statistic == kInfinity) return 0;
   const double a = df / 2;
   const double x = std::max(0.0, statistic / 2);
@@ -79,9 +82,9 @@ double critical_value(double level, double df) {
 }
 
 double f_tail(double f, double df_tested, double df_resid) {
-  if (std::isnan(f) || !(df_resid > 0)) return kNaN;
+  if (std::isnan(f) || !(df_resid > 0 && df_tested > 0 && df_tested < kMostDf)) return kNaN;
   if (f == kInfinity) return 0;
-  if (df_resid == kInfinity) return chi_square_tail(f * df_tested, df_tested);
+  if (df_resid >= kMostDf) return chi_square_tail(f * df_tested, df_tested);
   const double a = df_resid / 2;
   const double b = df_tested / 2;
   const double odds = f * df_tested / df_resid;
