@@ -85,10 +85,23 @@ class BSplineTerm : public Term {
   [[nodiscard]] bool sums_to_one() const override { return true; }
 
   void evaluate_band(const TermInputs& x, const BandedRows& out) const override {
+    kernels().bases.splines(table(), x.columns[0], out);
+  }
+
+  double evaluate_row(const RowInputs& x, Index /*width*/, RowEntry* out) const override {
+    Dd input = x.values[0];
+    std::array<double, round_up(kHighestSplineDegree + 1, kBandPad)> values;
+    std::int32_t first = 0;
+    const Index length = degree_ + 1;
     kernels().bases.splines(
-        {degree_, std::ssize(first_), breaks_.data(), inverse_length_.data(), first_.data(),
-         coefs_.data(), cell_of_bucket_.data(), buckets_per_unit_},
-        x.columns[0], out);
+        table(), {&input.hi, &input.lo, 1, 1, 1},
+        {&first, values.data(), nullptr, BandStorage::stride_for(length), 1, length, nullptr});
+    for (Index r = 0; r < length; ++r) out[r] = entry_of(first + r, values[r]);
+    return 0;
+  }
+
+  [[nodiscard]] std::optional<std::pair<SplineTable, double>> splines() const override {
+    return std::pair(table(), 0.0);
   }
 
   // Repeated knots can leave a spline no cell to live on.
@@ -118,6 +131,10 @@ class BSplineTerm : public Term {
   // With this many, a bucket holds at most one knot unless their spacing varies as much.
   static constexpr Index kBucketsPerCell = 4;
 
+  [[nodiscard]] SplineTable table() const {
+    return {degree_,       std::ssize(first_), breaks_.data(),         inverse_length_.data(),
+            first_.data(), coefs_.data(),      cell_of_bucket_.data(), buckets_per_unit_};
+  }
   [[nodiscard]] Index count() const { return std::ssize(knots_) - degree_ - 1; }
   [[nodiscard]] std::pair<double, double> support(Index j) const {
     return {std::max(knots_[j], breaks_.front()),

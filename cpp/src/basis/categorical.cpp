@@ -83,6 +83,12 @@ class CategoricalTerm : public Term {
     for (Index i = 0; i < x.rows; ++i) squares[i] += x.columns[0].hi[i] < 0 ? 1 : 0;
   }
 
+  double evaluate_row(const RowInputs& x, Index width, RowEntry* out) const override {
+    const Index column = static_cast<Index>(x.values[0].hi) - skipped_;
+    if (width > 0) out[0] = column >= 0 ? entry_of(column, 1.0) : entry_of(0, 0.0);
+    return x.values[0].hi < 0 ? 1 : 0;
+  }
+
   [[nodiscard]] bool is_indicator() const override { return true; }
   [[nodiscard]] bool sums_to_one() const override {
     return covers_ && skipped_ == 0 && count() > 0;

@@ -28,6 +28,11 @@ class ConstantTerm : public Term {
     std::fill_n(out.hi, out.rows, 1.0);
     clear_low_parts(out);
   }
+
+  double evaluate_row(const RowInputs& /*x*/, Index /*width*/, RowEntry* out) const override {
+    out[0] = entry_of(0, 1.0);
+    return 0;
+  }
 };
 
 }  // namespace

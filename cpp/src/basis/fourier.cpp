@@ -38,6 +38,19 @@ class FourierTerm : public Term {
     clear_low_parts(out);
   }
 
+  double evaluate_row(const RowInputs& x, Index /*width*/, RowEntry* out) const override {
+    PaddedValue input(x.values[0]);
+    std::array<double, kPad> sin{};
+    std::array<double, kPad> cos{};
+    for (Index k = 0; k < harmonics_; ++k) {
+      kernels().bases.fourier(input.column(), period_, static_cast<double>(k + 1), sin.data(),
+                              cos.data());
+      out[2 * k] = entry_of(2 * k, sin[0]);
+      out[2 * k + 1] = entry_of(2 * k + 1, cos[0]);
+    }
+    return 0;
+  }
+
   // The slope of a sine is its cosine's, so a sine that is zero at every sample is all doubt. The
   // phase within one period is rounded for integers too.
   [[nodiscard]] VecD sensitivity(const TermSummary& summary) const override {

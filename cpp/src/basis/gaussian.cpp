@@ -46,6 +46,18 @@ class GaussianTerm : public Term {
     clear_low_parts(out);
   }
 
+  double evaluate_row(const RowInputs& x, Index width, RowEntry* out) const override {
+    for (Index j = 0; j < width; ++j) {
+      double squares = 0;
+      for (Index d = 0; d < inputs_; ++d) {
+        const double z = (x.values[d].hi - centers_[j * inputs_ + d] + x.values[d].lo) / width_;
+        squares += z * z;
+      }
+      out[j] = entry_of(j, std::exp(-squares / 2));
+    }
+    return 0;
+  }
+
   // At z widths from the centre, the slope is φ·z/width. A column's own size tells its typical z.
   [[nodiscard]] VecD sensitivity(const TermSummary& summary) const override {
     VecD result = summary.size;

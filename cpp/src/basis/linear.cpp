@@ -33,6 +33,11 @@ class LinearTerm : public Term {
       kernels().bases.difference(x.columns[j], 0, columns(out, j));
   }
 
+  double evaluate_row(const RowInputs& x, Index width, RowEntry* out) const override {
+    for (Index j = 0; j < width; ++j) out[j] = entry_of(j, x.values[j]);
+    return 0;
+  }
+
   // Integers are exact, but for the rounding of their double-double mean.
   [[nodiscard]] VecD sensitivity(const TermSummary& summary) const override {
     return (summary.magnitude.array() > 0)

@@ -13,16 +13,18 @@ namespace {
 // that the input multiplies). The first `inputs` monomials are the inputs themselves.
 template <class Visitor>
 void for_each_monomial(Index inputs, int degree, Visitor visit) {
-  // first[i]: where the monomials of the previous degree begin that use no input before i.
-  Indices first = first_indices(inputs);
+  // Input i multiplies the last monomials of the previous degree, those with no input before it.
+  // In n inputs there are n + d − 2 choose d − 1 of those.
+  Index begin = 0;
   Index next = inputs;
   for (int d = 2; d <= degree; ++d) {
     const Index end = next;
+    Index parents = end - begin;
     for (Index i = 0; i < inputs; ++i) {
-      const Index begin = first[i];
-      first[i] = next;
-      for (Index parent = begin; parent < end; ++parent) visit(next++, i, parent);
+      for (Index parent = end - parents; parent < end; ++parent) visit(next++, i, parent);
+      parents = parents * (inputs - i - 1) / (inputs - i + d - 2);
     }
+    begin = end;
   }
 }
 
@@ -114,6 +116,16 @@ class PolynomialTerm : public Term {
     for_each_monomial(inputs, degree_, [&](Index monomial, Index input, Index parent) {
       bases.multiply(columns(out, input), columns(out, parent), columns(out, monomial));
     });
+  }
+
+  double evaluate_row(const RowInputs& x, Index width, RowEntry* out) const override {
+    if (width == 0) return 0;
+    for (Index i = 0; i < x.count; ++i)
+      out[i] = entry_of(i, x.values[i] - (x.origin != nullptr ? x.origin[i] : 0.0));
+    for_each_monomial(x.count, degree_, [&](Index monomial, Index input, Index parent) {
+      out[monomial] = entry_product(monomial, out[input], out[parent], x.extended);
+    });
+    return 0;
   }
 
   // Multiplies out the products of (xᵢ + stepᵢ), each from the expansion of its parent.

@@ -62,10 +62,46 @@ class FactorValues {
   const std::int32_t* first_ = nullptr;
 };
 
+// One row of a factor.
+class FactorRow {
+ public:
+  explicit FactorRow(const Features& factor) {
+    for (const BoundTerm& bound : factor.terms()) {
+      const RowShape own = bound.term->row_shape(bound.span.count);
+      shape = {shape.entries + own.entries, std::max(shape.room, shape.entries + own.room)};
+      entries_.push_back(own.entries);
+    }
+  }
+
+  /// Returns its sum of squares: in its columns, and in those of its unseen levels.
+  std::array<double, 2> evaluate(const Features& factor, const RowInputs& x, RowEntry* out) const {
+    std::array<double, 2> squares{};
+    for (std::size_t t = 0; t < entries_.size(); ++t) {
+      const BoundTerm& bound = factor.terms()[t];
+      squares[1] += bound.term->evaluate_row(x.from(bound.first_input, std::ssize(bound.inputs)),
+                                             bound.span.count, out);
+      for (const RowEntry* end = out + entries_[t]; out < end; ++out) {
+        out->column += bound.span.first;
+        squares[0] += out->hi * out->hi;
+      }
+    }
+    return squares;
+  }
+
+  RowShape shape{0, 0};
+
+ private:
+  Indices entries_;
+};
+
 class ProductTerm : public Term {
  public:
   ProductTerm(Features left, Features right, bool reversed)
-      : left_(std::move(left)), right_(std::move(right)), reversed_(reversed) {
+      : left_(std::move(left)),
+        right_(std::move(right)),
+        left_row_(left_),
+        right_row_(right_),
+        reversed_(reversed) {
     for (const Features* factor : {&left_, &right_}) {
       for (const BoundTerm& bound : factor->terms()) {
         for (Index i = 0; i < std::ssize(bound.inputs); ++i)
@@ -151,6 +187,25 @@ class ProductTerm : public Term {
     const auto [known_b, unseen_b] = squares_of(right_, right_inputs(x));
     Eigen::Map<VecD>(squares, x.rows) +=
         unseen_a.cwiseProduct(known_b + unseen_b) + known_a.cwiseProduct(unseen_b);
+  }
+
+  [[nodiscard]] RowShape row_shape(Index /*width*/) const override {
+    const Index entries = left_row_.shape.entries * right_row_.shape.entries;
+    return {entries, entries + left_row_.shape.room + right_row_.shape.room};
+  }
+
+  double evaluate_row(const RowInputs& x, Index /*width*/, RowEntry* out) const override {
+    const std::span a(out + left_row_.shape.entries * right_row_.shape.entries,
+                      left_row_.shape.entries);
+    const std::span b(a.data() + a.size(), right_row_.shape.entries);
+    const auto [known_a, unseen_a] = left_row_.evaluate(left_, x, a.data());
+    const auto [known_b, unseen_b] =
+        right_row_.evaluate(right_, x.from(left_.input_count(), right_.input_count()), b.data());
+    for (const RowEntry& outer : a) {
+      for (const RowEntry& inner : b)
+        *out++ = entry_product(column(outer.column, inner.column), outer, inner, x.extended);
+    }
+    return unseen_a + unseen_b > 0 ? unseen_a * (known_b + unseen_b) + known_a * unseen_b : 0.0;
   }
 
   [[nodiscard]] bool is_indicator() const override { return indicator_; }
@@ -267,6 +322,8 @@ class ProductTerm : public Term {
   Features right_;
 
  private:
+  FactorRow left_row_;
+  FactorRow right_row_;
   bool reversed_;
   std::vector<Coding> codings_;
   bool indicator_ = true;
@@ -323,6 +380,12 @@ class CellsTerm : public ProductTerm {
     for (Index i = 0; i < x.rows; ++i) {
       if (find(column(a.first(i), b.first(i))) < 0) squares[i] += a.high(i, 0) * b.high(i, 0);
     }
+  }
+
+  double evaluate_row(const RowInputs& x, Index width, RowEntry* out) const override {
+    const double unseen = ProductTerm::evaluate_row(x, width, out);
+    out->column = find(out->column);
+    return out->column >= 0 ? unseen : unseen + std::exchange(*out, entry_of(0, 0.0)).hi;
   }
 
   [[nodiscard]] bool omits_cells() const override { return true; }

@@ -29,6 +29,16 @@ class SigmoidTerm : public Term {
     clear_low_parts(out);
   }
 
+  double evaluate_row(const RowInputs& x, Index width, RowEntry* out) const override {
+    PaddedValue input(x.values[0]);
+    std::array<double, kPad> value{};
+    for (Index j = 0; j < width; ++j) {
+      kernels().bases.sigmoid(input.column(), centers_[j], width_, value.data());
+      out[j] = entry_of(j, value[0]);
+    }
+    return 0;
+  }
+
   // The slope φ·(1 − φ)/width is below both φ/width and (1 − φ)/width.
   [[nodiscard]] VecD sensitivity(const TermSummary& summary) const override {
     VecD result = summary.size;

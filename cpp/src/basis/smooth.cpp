@@ -134,6 +134,15 @@ class RangedSmooth : public SmoothTerm {
     splines_->evaluate_band({{&offsets, 1}, x.rows, nullptr, x.scratch}, out);
   }
 
+  double evaluate_row(const RowInputs& x, Index width, RowEntry* out) const override {
+    const Dd offset = origin() == 0 ? x.values[0] : x.values[0] - origin();
+    return splines_->evaluate_row({&offset, 1, nullptr, false}, width, out);
+  }
+
+  [[nodiscard]] std::optional<std::pair<SplineTable, double>> splines() const override {
+    return std::pair(splines_->splines().value().first, origin());
+  }
+
   // The knots are rounded even where the inputs are integers. Floats also lose to the origin.
   [[nodiscard]] VecD sensitivity(const TermSummary& summary) const override {
     TermSummary as_floats = summary;
@@ -209,10 +218,7 @@ class PeriodicSmooth : public SmoothTerm {
     const Columns& input = x.columns[0];
     const Columns phases = lay_out(x.scratch, input, 1, true);
     for (Index i = 0; i < input.rows; ++i) {
-      const double low = input.lo != nullptr ? std::fmod(input.lo[i], period()) : 0.0;
-      Dd phase = Dd::sum(std::fmod(input.hi[i], period()), low);
-      while (phase.hi < 0) phase += period();
-      while ((phase - period()).hi >= 0) phase -= period();
+      const Dd phase = phase_of({input.hi[i], input.lo != nullptr ? input.lo[i] : 0.0});
       phases.hi[i] = phase.hi;
       phases.lo[i] = phase.lo;
     }
@@ -230,6 +236,16 @@ class PeriodicSmooth : public SmoothTerm {
     }
   }
 
+  [[nodiscard]] RowShape row_shape(Index width) const override {
+    return splines_->row_shape(width);
+  }
+  double evaluate_row(const RowInputs& x, Index width, RowEntry* out) const override {
+    const Dd phase = phase_of(x.values[0]);
+    splines_->evaluate_row({&phase, 1, nullptr, false}, width, out);
+    for (Index r = 0; r <= shape_.degree; ++r) out[r].column %= shape_.k;
+    return 0;
+  }
+
   [[nodiscard]] bool needs_magnitude() const override { return true; }
 
   [[nodiscard]] VecD sensitivity(const TermSummary& summary) const override {
@@ -243,6 +259,12 @@ class PeriodicSmooth : public SmoothTerm {
 
  private:
   [[nodiscard]] double period() const { return place_[0]; }
+  [[nodiscard]] Dd phase_of(Dd x) const {
+    Dd phase = Dd::sum(std::fmod(x.hi, period()), x.lo != 0 ? std::fmod(x.lo, period()) : 0.0);
+    while (phase.hi < 0) phase += period();
+    while ((phase - period()).hi >= 0) phase -= period();
+    return phase;
+  }
 
   std::shared_ptr<const Term> splines_;
 };

@@ -37,6 +37,17 @@ void Term::evaluate(const TermInputs& x, const Columns& out) const {
   }
 }
 
+RowShape Term::row_shape(Index width) const {
+  const Indices offsets = stencil();
+  const Index entries = offsets.empty() ? width : std::ssize(offsets);
+  return {entries, entries};
+}
+
+double Term::evaluate_row(const RowInputs& /*x*/, Index width, RowEntry* out) const {
+  for (Index j = 0; j < width; ++j) out[j] = entry_of(j, kNaN);
+  return 0;
+}
+
 std::vector<Margin> Term::margins(Index width) const {
   if (!sums_to_one()) return {};
   return {{{}, first_indices(width)}};

@@ -25,6 +25,24 @@ struct TermInputs {
   Buffer<double>& scratch;
 };
 
+/// One row of a term's inputs.
+struct RowInputs {
+  [[nodiscard]] RowInputs from(Index first, Index length) const {
+    return {values + first, length, origin != nullptr ? origin + first : nullptr, extended};
+  }
+
+  const Dd* values;
+  Index count;
+  const double* origin;  // As in TermInputs.
+  bool extended;         // Whether the result needs low parts.
+};
+
+/// One row has always so many entries. Making them takes room for so many.
+struct RowShape {
+  Index entries;
+  Index room;
+};
+
 /// What the sums say of a term's columns and inputs. Norms are weighted, and in the data's units.
 struct TermSummary {
   VecD norm;  // Of each column, as the solver sees it: centred if there is an intercept.
@@ -102,6 +120,17 @@ class Term {
   [[nodiscard]] virtual bool omits_cells() const { return false; }
   /// Adds each row's sum of squares in the columns that its unseen levels would have had.
   virtual void add_unseen_squares(const TermInputs& /*x*/, double* /*squares*/) const {}
+
+  // One row on its own.
+
+  [[nodiscard]] virtual RowShape row_shape(Index width) const;
+  /// Writes its entries, and returns what add_unseen_squares() would add. It must neither allocate
+  /// nor throw. By default, which suits only a term that is never saved, they are NaN.
+  virtual double evaluate_row(const RowInputs& x, Index width, RowEntry* out) const;
+  /// If its columns are the splines of its input less an origin: their table, and that origin.
+  [[nodiscard]] virtual std::optional<std::pair<SplineTable, double>> splines() const {
+    return std::nullopt;
+  }
 
   // Their storage.
 
@@ -228,6 +257,21 @@ class BandStorage {
   Buffer<std::int32_t> first_;
   Buffer<double> values_;
 };
+
+/// One value, padded as the kernels read it.
+struct PaddedValue {
+  explicit PaddedValue(Dd value = {}) : hi{value.hi}, lo{value.lo} {}
+  Columns column() { return {hi.data(), lo.data(), kPad, kPad, 1}; }
+
+  std::array<double, kPad> hi;
+  std::array<double, kPad> lo;
+};
+
+inline RowEntry entry_of(Index column, Dd value) { return {column, value.hi, value.lo}; }
+/// Their product, in a column of its own.
+inline RowEntry entry_product(Index column, const RowEntry& a, const RowEntry& b, bool extended) {
+  return entry_of(column, extended ? Dd(a.hi, a.lo) * Dd(b.hi, b.lo) : Dd(a.hi * b.hi));
+}
 
 // Checks that the terms share.
 

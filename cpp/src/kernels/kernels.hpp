@@ -211,6 +211,16 @@ struct ProductKernels {
 };
 
 /// Those that take Columns work in double-double where the columns have low parts.
+/// One feature of a single row, as a double-double.
+struct RowEntry {
+  Index column;
+  double hi;
+  double lo;
+};
+
+/// `combine_rows` works on so many columns at once.
+constexpr Index kRowChunk = 32;
+
 struct VectorKernels {
   Pair (*dot)(const Columns& a, const Columns& b);
   /// out −= z·coef, for one column `out`.
@@ -235,6 +245,9 @@ struct VectorKernels {
   /// Σᵢ ((top[i] − top_less[i]) / (bottom[i] − bottom_less[i]))²
   double (*squared_ratios)(const double* top, const double* top_less, const double* bottom,
                            const double* bottom_less, Index rows);
+  /// out = start + Σₑ hi(e)·(row column(e) of the table), for kRowChunk columns.
+  void (*combine_rows)(const RowEntry* entries, Index count, const double* table, Index stride,
+                       const double* start, double* out);
 };
 
 /// Each takes single columns, and uses their low parts if they have any. An input that is not

@@ -238,6 +238,24 @@ double squared_ratios(const double* top, const double* top_less, const double* b
   return sum_lanes(sum);
 }
 
+void combine_rows(const RowEntry* entries, Index count, const double* table, Index stride,
+                  const double* start, double* out) {
+  constexpr Index kHeld = kRowChunk / kLanes < 8 ? kRowChunk / kLanes : 8;
+  for (Index c = 0; c < kRowChunk; c += kHeld * kLanes) {
+    Vec sums[kHeld];
+    GRAMFIT_UNROLL
+    for (Index v = 0; v < kHeld; ++v) sums[v] = load(start + c + v * kLanes);
+    for (Index e = 0; e < count; ++e) {
+      const double* row = table + entries[e].column * stride + c;
+      const Vec factor = splat(entries[e].hi);
+      GRAMFIT_UNROLL
+      for (Index v = 0; v < kHeld; ++v) sums[v] = mul_add(load(row + v * kLanes), factor, sums[v]);
+    }
+    GRAMFIT_UNROLL
+    for (Index v = 0; v < kHeld; ++v) store(out + c + v * kLanes, sums[v]);
+  }
+}
+
 }  // namespace
 
 constinit const VectorKernels kVectors{dot,
@@ -249,6 +267,7 @@ constinit const VectorKernels kVectors{dot,
                                        substitute,
                                        rotate,
                                        square,
-                                       squared_ratios};
+                                       squared_ratios,
+                                       combine_rows};
 
 }  // namespace gramfit::detail::GRAMFIT_ISA
