@@ -17,11 +17,11 @@ from .._input.named import as_table, is_formula, is_name, separate
 from .._input.options import Missing, Options, Progress, Settings
 from .._input.scans import read_rows
 from .._input.sources import source_of
+from .._results.context import Context
 from .._results.fits import Fit
 from .._results.gaussian import AdditiveFit, Posterior
 from .._results.least_squares import LeastSquaresFit
 from .._results.penalised import RidgeCVFit, RidgeFit
-from .._results.result import Context
 
 F = TypeVar("F", bound=Fit)
 

@@ -5,7 +5,7 @@ from dataclasses import astuple
 from typing import Any, NamedTuple
 
 from .._basis.basis import Basis, check_basis
-from .._results.result import Context
+from .._results.context import Context
 from .absorbed import Slopes, factors_of, read_slopes, slopes_of
 from .data import Table, less_offset, read, read_targets
 from .features import read_by_position, read_features, role_basis

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from .. import _core
 from .._basis.basis import Basis, present, wrap
 from .._basis.terms import Linear
-from .._input.absorbed import Slopes
 from .._input.arrays import Array
 from .._input.data import Names, Table, Use, frame_of, is_numeric_array, read
 from .._input.named import has_column
 from .._input.rows import RowReader
 from .._io.versions import FORMAT_VERSION, require_known
+from .context import Context
 
 T = TypeVar("T")
 _KINDS: dict[str, type["Result"]] = {}
@@ -28,35 +28,6 @@ def once(method: Callable[[Any], T]) -> Callable[[Any], T]:
         return known[key] if key in known else known.setdefault(key, method(self))
 
     return kept
-
-
-class Context(NamedTuple):
-    """What Python knows about a fit's inputs and the kernel does not."""
-
-    target_names: Names
-    flat: bool  # y was one-dimensional.
-    streamed: bool = False
-    library: str = "pandas"  # That of the caller's frame.
-    factors: tuple[Any, ...] = ()  # The name, or else the position, of each that was absorbed.
-    index: Any = None  # Of many fits: a pandas index of the rows, or the groups' keys.
-    by: Any = None  # The name of the column of X that those keys came from, or a tuple of names.
-    weights: str | bool = False  # The name of their column, or else whether there were any.
-    keys: tuple[Any, ...] = ()  # The columns that the errors read, whose gaps dropped rows too.
-    dated: tuple[tuple[int, str], ...] = ()  # As in `Table`.
-    levels: tuple[Any, ...] = ()  # Of each absorbed key: see `Key.typed_levels`.
-    key_columns: tuple[
-        tuple[str | None, Any], ...
-    ] = ()  # The groups' keys, in the caller's library.
-    formula: str | None = None
-    derived: tuple[tuple[str, str], ...] = ()  # The name and the source of each column it computes.
-    offset: str | None = None  # The name of its column.
-    intercept: bool | None = None  # What the formula says of one.
-    slopes: tuple[Any, ...] = ()  # The fields of each `Slopes` that was absorbed.
-
-    @property
-    def effects(self) -> list[Any]:
-        """The names of all that was absorbed."""
-        return [*self.factors, *(name for each in self.slopes for name in Slopes(*each).labels())]
 
 
 def uses_of(basis: Basis, names: Names, count: int, context: Context) -> dict[int, Use]:

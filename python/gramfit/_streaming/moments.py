@@ -21,10 +21,11 @@ from .._input.named import as_table, is_formula, is_name, key_of, separate
 from .._input.options import ModelOptions, Options, drops, settings_of
 from .._input.robust import read_inference
 from .._io.versions import FORMAT_VERSION, require_known
+from .._results.context import Context
 from .._results.gaussian import AdditiveFit, Posterior
 from .._results.least_squares import LeastSquaresFit
 from .._results.penalised import LassoFit, RidgeCVFit, RidgeFit
-from .._results.result import Context, uses_of
+from .._results.result import uses_of
 
 _OF_FORMULA = ("formula", "derived", "offset", "intercept")
 
