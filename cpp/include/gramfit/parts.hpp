@@ -36,6 +36,8 @@ struct Predictor {
   RowFunctions predictions;  // Takes the place of `coef` and `mean_response` if it is not empty.
   std::vector<double> effect_centre;  // M, or empty for zeros: effects are measured from there.
   std::optional<Response> response;
+  /// A linear fit of a formula that had an offset. Python adds that itself, and leaves this unset.
+  bool adds_offset = false;
 };
 
 /// Directions that the data leave open. A row with a part along one has an infinite band.

@@ -6,7 +6,6 @@
 namespace gramfit::detail {
 namespace {
 
-constexpr Index kMostSlopeInputs = 64;
 // Two paths between levels agree on an input if they differ by less than this part of it.
 constexpr double kSamePotential = 1e-9;
 

@@ -9,6 +9,8 @@
 
 namespace gramfit::detail {
 
+constexpr Index kMostSlopeInputs = 64;
+
 /// Turns one row's S inputs into the orthogonal ones: uⱼ = zⱼ − originⱼ − Σ cⱼᵢ·uᵢ over i < j.
 class Recurrence {
  public:

@@ -11,6 +11,8 @@ using namespace detail;
 Diagnostics LeastSquaresFit::diagnostics(const Data& x, const Data& y,
                                          const Options& options) const {
   require_covariance(*this);
+  if (predictor.adds_offset)
+    refuse("the fit's formula had an offset; ask for diagnostics in Python");
   Runtime runtime = runtime_for(*this, options);
   const FactorKeys factors =
       absorbed_keys(*this, options.inference.absorb, options.inference.slopes, x, runtime);

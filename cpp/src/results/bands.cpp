@@ -8,9 +8,6 @@ namespace gramfit {
 namespace detail {
 namespace {
 
-// The square of a row's part along a whitened direction, over that of a typical row.
-constexpr double kNoPart = 1e-12;
-
 // 1/√weight for each new row. It is empty if the band has no use for weights.
 VecD noise_shares(const Fit& fit, const Design& design, Band band, const Options& options) {
   if (!options.weights || band == Band::curve) return {};

@@ -9,14 +9,12 @@ namespace {
 
 // Below this, one minus a squared norm has lost too many digits.
 constexpr double kCancels = 1e-4;
-// A row with less than this fraction outside the span of a wide problem's rows lies within it.
-constexpr double kWithinSpan = 1e-8;
 
 }  // namespace
 
 CovarianceRoot::CovarianceRoot(const GaussianFit& fit, Runtime& runtime)
     : fit_(fit), stored_(require_covariance(fit)), runtime_(runtime) {
-  check();
+  check(fit);
   const std::optional<RowSpan>& span = stored_.span;
   root_ = span ? product(map(span->map), map(stored_.root), runtime) : MatD(map(stored_.root));
   lengths_.resize(root_.cols());
@@ -30,29 +28,31 @@ CovarianceRoot::CovarianceRoot(const GaussianFit& fit, Runtime& runtime)
   span_ = inverse.asDiagonal() * map(span->map).leftCols(span->spanned);
 }
 
-void CovarianceRoot::check() const {
-  const Index m = fit_.coef.rows();
-  const Index k = fit_.coef.cols();
-  const Index r = stored_.root.cols();
+void CovarianceRoot::check(const GaussianFit& fit) {
+  const Covariance& stored = fit.covariance.value();
+  const Index width = stored.deviation.rows();
+  const Index m = fit.coef.rows();
+  const Index k = fit.coef.cols();
+  const Index r = stored.root.cols();
   const auto empty_or = [](const auto& values, Index size) {
     return values.empty() || std::ssize(values) == size;
   };
-  const std::optional<RowSpan>& span = stored_.span;
-  const bool spans = span && span->map.rows() == m && span->map.cols() == stored_.root.rows() &&
+  const std::optional<RowSpan>& span = stored.span;
+  const bool spans = span && span->map.rows() == m && span->map.cols() == stored.root.rows() &&
                      span->spanned >= 0 && span->spanned <= span->map.cols() &&
                      std::ssize(span->prior_scale) == m && empty_or(span->prior_deviation, k) &&
                      empty_or(span->flat, k);
-  if (!(span ? spans : stored_.root.rows() == m) || (width() != r && width() * k != r) ||
-      stored_.deviation.cols() != k ||
-      (has_own() &&
-       (stored_.levels->deviation.rows() != m || stored_.levels->deviation.cols() != k)) ||
-      std::ssize(stored_.mean_offset) != m || std::ssize(fit_.predictor.centre) != m ||
-      std::ssize(fit_.noise_var) != k || std::ssize(fit_.intercept) != k ||
-      !empty_or(stored_.intercept_along_root, r) ||
-      (stored_.unknown &&
-       (stored_.unknown->marks.rows() != m + 1 || stored_.unknown->marks.cols() != k)) ||
-      !empty_or(fit_.df_bands, k) || (stored_.null && !empty_or(stored_.null->count, k)) ||
-      stored_.whitened < 0 || stored_.whitened > r) {
+  if (!(span ? spans : stored.root.rows() == m) ||
+      (width != r && cells(width, k) != static_cast<double>(r)) || stored.deviation.cols() != k ||
+      (stored.levels &&
+       (stored.levels->deviation.rows() != m || stored.levels->deviation.cols() != k)) ||
+      std::ssize(stored.mean_offset) != m || std::ssize(fit.predictor.centre) != m ||
+      std::ssize(fit.noise_var) != k || std::ssize(fit.intercept) != k ||
+      !empty_or(stored.intercept_along_root, r) ||
+      (stored.unknown &&
+       (stored.unknown->marks.rows() != m + 1 || stored.unknown->marks.cols() != k)) ||
+      !empty_or(fit.df_bands, k) || (stored.null && !empty_or(stored.null->count, k)) ||
+      stored.whitened < 0 || stored.whitened > r) {
     refuse("the fit's covariance does not suit its ", m, " x ", k,
            " coefficients; use a fit as an estimator returned it");
   }

@@ -9,11 +9,19 @@
 
 namespace gramfit::detail {
 
+/// A row with less than this fraction outside the span of a wide problem's rows lies within it.
+constexpr double kWithinSpan = 1e-8;
+/// The square of a row's part along a whitened direction, over that of a typical row.
+constexpr double kNoPart = 1e-12;
+
 /// Target k has the covariance C·Cᵀ. C's columns are its sources: independent standard normals.
 class CovarianceRoot {
  public:
   /// Both must outlive this object. Throws if the fit's fields do not suit each other.
   CovarianceRoot(const GaussianFit& fit, Runtime& runtime);
+
+  /// That check alone, for a fit that has a covariance.
+  static void check(const GaussianFit& fit);
 
   [[nodiscard]] Index m() const { return root_.rows(); }
   [[nodiscard]] Index k() const { return stored_.deviation.cols(); }
@@ -50,6 +58,8 @@ class CovarianceRoot {
   [[nodiscard]] MatD norms(const Eigen::Ref<const MatD>& along) const;
   /// Whether a wide problem leaves something outside the span of its rows.
   [[nodiscard]] bool wide() const { return stored_.span.has_value(); }
+  /// An orthonormal basis of that span, for rows that have been multiplied by RowSpan::prior_scale.
+  [[nodiscard]] const MatD& span() const { return span_; }
   /// Adds the prior's variance there to the deviations of these centred rows; or makes them
   /// infinite.
   void add_unspanned(const MatD& rows, MatD& deviations) const;
@@ -63,7 +73,6 @@ class CovarianceRoot {
   [[nodiscard]] VecD deviation(Index target) const;
   [[nodiscard]] MatD unspanned(MatD rows) const;
   void add_prior(const VecD& lengths, MatD& result) const;
-  void check() const;
 
   const GaussianFit& fit_;
   const Covariance& stored_;

@@ -2,7 +2,7 @@
 #include <gramfit/many.hpp>
 
 #include "data/keys.hpp"
-#include "results/predict.hpp"
+#include "results/response.hpp"
 #include "runtime/refuse.hpp"
 
 namespace gramfit {
@@ -85,6 +85,7 @@ Matrix predict_by_row(const ManyFits& fits, const Data& x, const Options& option
           [&](Index i) { return is_finite_row(design, at.block, i); });
   });
   check.finish();
+  add_offset(fits.predictor, options, k, {out.data(), out.size()});
   return out;
 }
 

@@ -309,7 +309,7 @@ using namespace detail;
 
 void Fit::predict_into(const Data& x, std::span<double> out, const Options& options) const {
   predict_rows(*this, x, out, nullptr, options);
-  if (!predictor.response) return;
+  if (!predictor.response) return add_offset(predictor, options, coef.cols(), out);
   complete_link(*this, x, nullptr, options, out);
   to_means(*this, out);
 }
@@ -317,7 +317,10 @@ void Fit::predict_into(const Data& x, std::span<double> out, const Options& opti
 Matrix Fit::predict_with_effects(const Data& x, const std::vector<Data>& factors,
                                  const Options& options) const {
   Matrix out = linear_values(*this, x, factors, options);
-  if (!predictor.response) return out;
+  if (!predictor.response) {
+    add_offset(predictor, options, out.cols(), {out.data(), out.size()});
+    return out;
+  }
   complete_link(*this, x, &factors, options, {out.data(), out.size()});
   to_means(*this, {out.data(), out.size()});
   return out;

@@ -5,26 +5,32 @@
 namespace gramfit {
 namespace detail {
 
-void complete_link(const Fit& fit, const Data& x, const std::vector<Data>* factors,
-                   const Options& options, std::span<double> values) {
-  const Index n = std::ssize(values);
-  if (fit.predictor.response.value().has_offset && !options.offset)
+void add_offset(const Predictor& predictor, const Options& options, Index k,
+                std::span<double> values) {
+  if (!predictor.response && !predictor.adds_offset) return;
+  if (!options.offset && (predictor.adds_offset || predictor.response->has_offset))
     refuse(
         "the fit had an offset, and none is given; pass each row's, or 0 to predict a rate for one "
         "unit");
-  if (options.offset) {
-    const Source offset = offset_column(*options.offset, n);
-    Observed::Values own{};
-    for (Index first = 0; first < n; first += blocking::kRows) {
-      const Rows rows = Rows{0, n}.slice(first, blocking::kRows);
-      offset.load(rows, 0, nullptr, {own.data(), nullptr, 0, rows.count, 1});
-      for (Index i = 0; i < rows.count; ++i) {
-        if (!std::isfinite(own[i]) && !(fit.predictor.drops_missing && std::isnan(own[i])))
-          offset.require_finite(rows[i]);
-        values[rows[i]] += own[i];
-      }
+  if (!options.offset) return;
+  const Index n = std::ssize(values) / k;
+  const Source offset = offset_column(*options.offset, n);
+  Observed::Values own{};
+  for (Index first = 0; first < n; first += blocking::kRows) {
+    const Rows rows = Rows{0, n}.slice(first, blocking::kRows);
+    offset.load(rows, 0, nullptr, {own.data(), nullptr, 0, rows.count, 1});
+    for (Index i = 0; i < rows.count; ++i) {
+      if (!std::isfinite(own[i]) && !(predictor.drops_missing && std::isnan(own[i])))
+        offset.require_finite(rows[i]);
+      for (double& value : values.subspan(rows[i] * k, k)) value += own[i];
     }
   }
+}
+
+void complete_link(const Fit& fit, const Data& x, const std::vector<Data>* factors,
+                   const Options& options, std::span<double> values) {
+  const Index n = std::ssize(values);
+  add_offset(fit.predictor, options, 1, values);
   for (const Fit& escape : fit.escapes) {
     if (factors == nullptr && !(escape.absorbed.empty() && escape.absorbed_slopes.empty()))
       continue;

@@ -9,6 +9,10 @@ namespace gramfit::detail {
 /// An escape is scaled so that it is below this on the rows that it does not separate.
 constexpr double kLeastEscape = 1e-6;
 
+/// Adds Options::offset to N × K predictions, if the fit reads it.
+void add_offset(const Predictor& predictor, const Options& options, Index k,
+                std::span<double> values);
+
 /// Adds the option `offset` to the values of these rows, and writes NaN where only separated rows
 /// could tell. `factors` is null if the values leave out the absorbed effects.
 void complete_link(const Fit& fit, const Data& x, const std::vector<Data>* factors,
