@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <string>
+#include <string_view>
 #include <thread>
 
 namespace gramfit::detail {
@@ -36,6 +38,10 @@ void on_unload(void (*stop)());
 
 /// Bytes that this process can still allocate and touch; infinity if that is unknown.
 double available_memory();
+
+/// Writes a draft beside the file, and gives it the file's name once it is whole and on disk. The
+/// path is in UTF-8. Throws std::system_error.
+void replace_file(const std::string& path, std::string_view bytes);
 
 /// Asks for large pages under memory that has not been touched yet.
 void prefer_large_pages(void* data, std::size_t bytes);

@@ -1,7 +1,10 @@
 // The operating system's side of platform.hpp, for Linux, macOS and their relatives.
 #ifndef _WIN32
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -12,6 +15,9 @@
 #include <cstdlib>
 #include <ctime>
 #include <limits>
+#include <memory>
+#include <random>
+#include <system_error>
 #include <thread>
 
 #include "runtime/cgroup.hpp"
@@ -21,8 +27,6 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#else
-#include <unistd.h>
 #endif
 
 namespace gramfit::detail {
@@ -97,6 +101,34 @@ double available_memory() {
   // macOS keeps few pages free, and compresses others on demand, so all of its memory counts.
   return static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
 #endif
+}
+
+void replace_file(const std::string& path, std::string_view bytes) {
+  const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
+  const std::string target = real ? real.get() : path;
+  const std::string folder = target.substr(0, target.rfind('/') + 1);
+  const std::string draft = folder + "." + std::to_string(std::random_device()()) + ".tmp";
+  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (file < 0) throw std::system_error(errno, std::generic_category(), path);
+  struct stat old{};
+  bool fine = stat(target.c_str(), &old) != 0 || fchmod(file, old.st_mode & 07777) == 0;
+  while (fine && !bytes.empty()) {
+    const ssize_t written = write(file, bytes.data(), std::min<std::size_t>(bytes.size(), 1 << 30));
+    fine = written >= 0 || errno == EINTR;
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+  fine = fine && fsync(file) == 0 && rename(draft.c_str(), target.c_str()) == 0;
+  const int error = errno;
+  close(file);
+  if (!fine) {
+    unlink(draft.c_str());
+    throw std::system_error(error, std::generic_category(), path);
+  }
+  // The new name survives a power cut only once the folder is on disk too.
+  if (const int entries = open((folder + ".").c_str(), O_RDONLY | O_CLOEXEC); entries >= 0) {
+    fsync(entries);
+    close(entries);
+  }
 }
 
 void prefer_large_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {

@@ -6,7 +6,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <filesystem>
 #include <limits>
+#include <random>
+#include <system_error>
 #include <utility>
 
 #include "runtime/platform.hpp"
@@ -48,6 +51,32 @@ double available_memory() {
   status.dwLength = sizeof status;
   if (GlobalMemoryStatusEx(&status) == 0) return std::numeric_limits<double>::infinity();
   return static_cast<double>(std::min<DWORDLONG>(status.ullAvailPhys, status.ullAvailPageFile));
+}
+
+void replace_file(const std::string& path, std::string_view bytes) {
+  const std::filesystem::path target(std::u8string(path.begin(), path.end()));
+  const std::filesystem::path draft =
+      target.parent_path() / ("." + std::to_string(std::random_device()()) + ".tmp");
+  const auto failure = [&] {
+    return std::system_error(static_cast<int>(GetLastError()), std::system_category(), path);
+  };
+  HANDLE file = CreateFileW(draft.c_str(), GENERIC_WRITE, 0, nullptr, CREATE_NEW,
+                            FILE_ATTRIBUTE_NORMAL, nullptr);
+  if (file == INVALID_HANDLE_VALUE) throw failure();
+  bool fine = true;
+  for (DWORD written = 0; fine && !bytes.empty(); bytes.remove_prefix(written)) {
+    const auto size = static_cast<DWORD>(std::min<std::size_t>(bytes.size(), 1 << 30));
+    fine = WriteFile(file, bytes.data(), size, &written, nullptr) != 0;
+  }
+  fine = fine && FlushFileBuffers(file) != 0;
+  fine = CloseHandle(file) != 0 && fine;
+  if (fine && MoveFileExW(draft.c_str(), target.c_str(),
+                          MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) != 0)
+    return;
+  const DWORD error = GetLastError();
+  DeleteFileW(draft.c_str());
+  SetLastError(error);
+  throw failure();
 }
 
 // Large pages need a privilege here that programs seldom have.
