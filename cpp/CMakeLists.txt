@@ -15,6 +15,11 @@ set_source_files_properties(
     "GRAMFIT_VERSION=\"${PROJECT_VERSION}\";GRAMFIT_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 target_link_libraries(gramfit PRIVATE $<BUILD_INTERFACE:gramfit_private> Threads::Threads)
 
+# MessagePack's library has only headers. The suffix finds those of the msgpack-cxx wheel.
+find_path(GRAMFIT_MSGPACK_HEADERS msgpack.hpp REQUIRED PATH_SUFFIXES msgpack_cxx/include)
+target_include_directories(gramfit SYSTEM PRIVATE ${GRAMFIT_MSGPACK_HEADERS})
+target_compile_definitions(gramfit PRIVATE MSGPACK_NO_BOOST)
+
 # Most of the compile time goes into Eigen's templates, which files compiled together share.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(gramfit PROPERTIES UNITY_BUILD ON)
@@ -24,6 +29,10 @@ foreach(source IN LISTS sources)
   set(group solving)
   if(source MATCHES "/(active_set|batched|dual|mixed|tuning|results|inference|estimators|glm|datasets)/[^/]*$")
     set(group estimating)
+  elseif(source MATCHES "/io/[^/]*$")
+    set(group storing)
+  elseif(source MATCHES "/one_row/[^/]*$")
+    set(group one_row) # Python does not use it, and so need not link it.
   endif()
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 # The tests run in two processes. BLAS threads that wait by spinning would starve each other there,
@@ -67,3 +68,16 @@ def run():
 def python(run, tmp_path):
     """The same for a new interpreter in an empty folder."""
     return lambda *arguments, **env: run(sys.executable, *arguments, cwd=tmp_path, **env)
+
+
+@pytest.fixture(scope="session")
+def build(run):
+    def build(source, folder, *settings, target="all"):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        site = Path(sysconfig.get_path("purelib"))
+        wheels = f"-DCMAKE_PREFIX_PATH={site / 'cmeel.prefix'};{site}"
+        run("cmake", "-S", source, "-B", folder, "-G", "Ninja", wheels, *settings, PATH=path)
+        run("cmake", "--build", folder, "--target", target, "--parallel", os.cpu_count(), PATH=path)
+        return folder
+
+    return build

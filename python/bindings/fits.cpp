@@ -230,9 +230,21 @@ void bind_least_squares_fit(py::module_& module) {
 }  // namespace
 
 void bind_fits(py::module_& module) {
-  module.def("store_fit", [](detail::AnyFit fit) {
-    return from_value(interruptible(
-        [&](const Options& options) { return detail::store_fit(std::move(fit), options); }));
+  module.attr("format_version") = detail::kFormatVersion;
+  module.def("encode_fit", [](AnyFit fit, py::handle context, bool keeps_customs) {
+    detail::StoredFit stored{std::move(fit), to_value(context)};
+    detail::List customs;
+    const std::string bytes = interruptible([&](const Options& options) {
+      return detail::encode_fit(std::move(stored), options, keeps_customs ? &customs : nullptr);
+    });
+    return py::make_tuple(py::bytes(bytes), from_value({std::move(customs)}));
+  });
+  module.def("decode_fit", [](std::string_view bytes, const std::string& source, py::handle given) {
+    const detail::Value customs = to_value(given);
+    detail::StoredFit stored = released(
+        [&] { return detail::decode_fit(bytes, source, std::get<detail::List>(customs.data)); });
+    const char* kind = detail::kind_of(stored.fit);
+    return py::make_tuple(kind, std::move(stored.fit), from_value(std::move(stored.context)));
   });
   module.def("restore_fit",
              [](py::handle stored) { return detail::restore_fit(to_value(stored)); });

@@ -36,6 +36,7 @@ void bind_results(py::module_& module) {
       });
 
   py::class_<GroupedFits, ManyFits>(module, "GroupedFits")
+      .def_readonly("keys", &GroupedFits::keys)
       .def("first_rows", [](const GroupedFits& self) { return from_value({self.first_rows}); })
       .def("predict", [](const GroupedFits& self, py::handle x, py::handle by, int threads) {
         return interruptible(

@@ -35,9 +35,9 @@ class PythonRows : public Base {
     const WithGil locked;
     return [next = shared_object(call(scan_, py::none()))]() -> std::optional<Batch> {
       const WithGil reading;
-      const py::object parts = call(*next, py::none());
-      if (parts.is_none()) return std::nullopt;
-      return to_batch(parts);
+      const py::object batch = call(*next, py::none());
+      if (batch.is_none()) return std::nullopt;
+      return to_batch(batch);
     };
   }
 

@@ -39,6 +39,7 @@ from ._estimators.many import grouped, rolling
 from ._input.families import Tweedie
 from ._input.robust import Clustered, DriscollKraay, NeweyWest
 from ._io import earlier as _earlier
+from ._io.loading import load
 from ._moons import decision_line, halfmoon
 from ._results.effects import AdditiveTerm, Term, UncertainTerm
 from ._results.fits import Fit, Report
@@ -111,6 +112,7 @@ __all__ = [
     "lasso",
     "lasso_cv",
     "least_squares",
+    "load",
     "ridge",
     "ridge_cv",
     "rolling",

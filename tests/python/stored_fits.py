@@ -1,4 +1,4 @@
-"""One small fit of each kind, with each kind of covariance. The fixtures are pickles of these."""
+"""One small fit of each kind, with each kind of covariance. The fixtures hold these."""
 
 import warnings
 
@@ -11,6 +11,9 @@ FRAME = pd.DataFrame({"x": np.sin(ROW * 1.3), "z": np.cos(ROW * 0.7), "g": ROW %
 FRAME["y"] = FRAME.x + FRAME.g + np.sin(FRAME.h**2) + np.sin(ROW**2) / 2
 WIDE = np.sin(np.outer(np.arange(1, 7), np.arange(1, 131)) ** 1.5)
 XZ = gf.Linear().on(["x", "z"])
+TERMS = (gf.Gaussian([0, 1], 2) + gf.Sigmoid([0], 1) + gf.Fourier(7, 1) + gf.Constant()).on(
+    "x"
+) + gf.BSpline([-1, 0, 2], 2).on("z") * gf.Categorical(drop_first=True).on("g")
 
 
 def fitted(version=3):
@@ -37,6 +40,8 @@ def fitted(version=3):
     if version >= 3:
         text = "y ~ [x ~ I(x**3) + I(x**5)] | g[z]"
         fits["iv"] = gf.fit(text, FRAME, errors=gf.DriscollKraay(1, time="h"))
+        fits["ridge"] = gf.ridge(FRAME, "y ~ x + offset(z)")
+        fits["bases"] = gf.bayes(FRAME, "y", basis=TERMS, noise_var=1.0, prior_var=2.0)
         counts = FRAME.assign(y=(ROW**2 % 5) * (FRAME.g != 2))
         with warnings.catch_warnings(action="ignore", category=gf.SeparationWarning):
             fits["poisson"] = gf.fit("y ~ x + C(g) + offset(z)", counts, family="poisson")

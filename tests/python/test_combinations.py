@@ -1,6 +1,7 @@
 """Every estimator with every feature: each cell equals the dense reference, or is refused."""
 
 import itertools
+import pickle
 import re
 from types import SimpleNamespace
 
@@ -167,6 +168,11 @@ def expected_stderr(Z, t, w, S, errors, clusters, noise_var):
     return np.sqrt(scores @ kernel @ scores + bias)
 
 
+def stored(fit):
+    """Each cell is checked as it comes back from the bytes of a file."""
+    return pickle.loads(pickle.dumps(fit))
+
+
 def check(name, fit, data, factors, errors, options):
     estimator, m = name.split()[0], data.Phi.shape[1]
     within = {"rolling": np.arange(N) >= N - 60, "grouped": np.arange(N) % 2 == 0}
@@ -225,7 +231,7 @@ def test_each_cell_equals_the_dense_reference_or_is_in_the_table(name, storage):
                 run(name, data, given)
             continue
         try:
-            check(name, run(name, data, given), data, factors, errors, options)
+            check(name, stored(run(name, data, given)), data, factors, errors, options)
         except Exception as error:
             error.add_note(f"{factors=}, {errors=}, {penalty=}, {bounded=}, {data.rows=}")
             raise
@@ -297,7 +303,7 @@ def test_each_cell_of_glm_is_at_its_optimum_or_in_the_table(name, storage):
                 run("glm", data, given)
             continue
         try:
-            check_glm(name, run("glm", data, given), data, factors, errors, options)
+            check_glm(name, stored(run("glm", data, given)), data, factors, errors, options)
         except Exception as error:
             error.add_note(f"{family=}, {factors=}, {errors=}, {penalty=}, {bounded=}")
             raise

@@ -187,6 +187,7 @@ def test_every_released_format_still_opens(version, root):
     expected = reference.least_squares(Phi, t)
     for fit in (
         gf.Moments.load(folder / "moments.npz").least_squares(),
+        gf.load(folder / "moments.npz").least_squares(),
         stored["moments"].least_squares(),
         stored["least_squares"],
     ):
@@ -235,10 +236,15 @@ def test_version_2_keeps_its_origin_and_its_decay(root):
 
 
 @pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
-def test_each_kind_of_fit_of_each_format_equals_the_same_fit_made_now(version, root):
-    stored = pickle.loads((root / f"tests/fixtures/v{version}/fits.pickle").read_bytes())
+def test_each_kind_of_fit_of_each_format_equals_the_same_fit_made_now(version, root, tmp_path):
+    folder = root / f"tests/fixtures/v{version}"
+    stored = pickle.loads((folder / "fits.pickle").read_bytes())
     for name, fit in fitted(version).items():
         old, rows = stored[name], WIDE + 1 if name.startswith("wide") else FRAME
+        # From format 3 there are files too. An earlier fit can be saved as one.
+        file = folder / f"{name}.gramfit" if version >= 3 else old.save(tmp_path / "f")
+        old = gf.load(file or tmp_path / "f")
+        assert old.summary() == stored[name].summary()
         assert (type(old), old.basis, old.feature_names) == (
             type(fit),
             fit.basis,

@@ -9,7 +9,7 @@ FOLDERS = [
     *("runtime", "kernels", "algebra", "data", "scan", "basis", "design", "gram", "fixed_effects"),
     *("penalty", "equations", "solvers/direct", "solvers/dual", "solvers/cg"),
     *("solvers/active_set", "solvers/batched", "solvers", "tuning", "results", "mixed"),
-    *("inference", "io", "estimators", "glm", "datasets"),
+    *("inference", "io", "one_row", "estimators", "glm", "datasets"),
 ]
 
 

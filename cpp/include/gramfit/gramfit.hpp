@@ -15,3 +15,4 @@
 #include <gramfit/moments.hpp>
 #include <gramfit/options.hpp>
 #include <gramfit/row_source.hpp>
+#include <gramfit/saved.hpp>

@@ -24,7 +24,8 @@ enum class Status : std::uint8_t {
   singular,      ///< The rows so far do not determine the answer.
   wrong_size,    ///< A span has the wrong length.
   out_of_range,  ///< Not finite, negative where it may not be, or beyond about 1e±50.
-  unprepared,    ///< The sizes are not known yet, or there is a basis.
+  unprepared,    ///< The sizes are not known yet, or there is a basis; or the fit cannot do that.
+  unseen_level,  ///< A row has a level that was not fitted.
 };
 
 class GRAMFIT_API Moments {

@@ -30,6 +30,21 @@ std::string bytes_of(const T& numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(*numbers.data())};
 }
 
+Matrix stacked(const List& blocks, const char* name) {
+  const Index cols = std::get<Matrix>(blocks.front().data).cols();
+  Index rows = 0;
+  for (const Value& each : blocks) {
+    const auto* block = std::get_if<Matrix>(&each.data);
+    if (block == nullptr || block->size() == 0 || block->cols() != cols) refuse_field(name);
+    rows += block->rows();
+  }
+  Matrix whole(rows, cols);
+  for (double* next = whole.data(); const Value& each : blocks)
+    next =
+        std::copy_n(std::get<Matrix>(each.data).data(), std::get<Matrix>(each.data).size(), next);
+  return whole;
+}
+
 }  // namespace
 
 Archive::Archive(const Value& stored) : stored_(std::get_if<Record>(&stored.data)) {
@@ -128,11 +143,16 @@ Value transfer(std::vector<Index>& member, const Value* stored, const char* name
   return transfer_numbers(member, stored, name);
 }
 
-// A list of rows stands for a matrix, and a flat one for a column.
+// A list of rows, or of blocks of rows, stands for a matrix, and a flat one for a column.
 Value transfer(Matrix& member, const Value* stored, const char* name) {
   if (stored == nullptr || std::holds_alternative<Matrix>(stored->data))
     return transfer_as_is(member, stored, name);
   const List* listed = std::get_if<List>(&stored->data);
+  if (listed != nullptr && !listed->empty() &&
+      std::holds_alternative<Matrix>(listed->front().data)) {
+    member = stacked(*listed, name);
+    return {};
+  }
   std::vector<std::vector<double>> rows(1);
   if (listed == nullptr || listed->empty() || !std::holds_alternative<List>(listed->front().data)) {
     transfer(rows[0], stored, name);

@@ -64,11 +64,15 @@ Value transfer(Part& member, const Value* stored, const char* /*name*/) {
 
 template <class T>
 Value transfer(std::vector<T>& members, const Value* stored, const char* name) {
-  const List* given = stored != nullptr ? &list_of(*stored, name) : nullptr;
-  if (given != nullptr) members.resize(given->size());
-  List written(members.size());
-  for (std::size_t i = 0; i < members.size(); ++i)
-    written[i] = transfer(members[i], given != nullptr ? &(*given)[i] : nullptr, name);
+  List written;
+  if (stored == nullptr) {
+    written.reserve(members.size());
+    for (T& member : members) written.push_back(transfer(member, nullptr, name));
+  } else {
+    // One at a time, so that a false list fails before it has cost much.
+    members.clear();
+    for (const Value& item : list_of(*stored, name)) transfer(members.emplace_back(), &item, name);
+  }
   return {std::move(written)};
 }
 

@@ -1,4 +1,4 @@
-// The stored form of Moments, which docs/streaming.md describes.
+// The stored form of Moments, which docs/saving.md describes.
 #include "basis/placement.hpp"
 #include "gram/growth.hpp"
 #include "gram/moments.hpp"

@@ -219,7 +219,7 @@ def _fields_of(series: Any) -> list[tuple[str | None, Any]]:
     return [(None, series)]
 
 
-def _values_of(series: Any) -> NDArray[Any]:
+def values_of(series: Any) -> NDArray[Any]:
     """As NumPy holds them, or as Python objects where it would lose something."""
     if library_of(series) == "numpy":
         textual = series.dtype.kind == "O" and set(map(type, series)) == {str}
@@ -273,7 +273,7 @@ class Key(NamedTuple):
 
     def values(self) -> NDArray[Any]:
         """One for each row, which for several columns is a tuple."""
-        parts = [_values_of(series) for _, series in self._parts()]
+        parts = [values_of(series) for _, series in self._parts()]
         if len(parts) == 1:
             return parts[0]
         listed = (list(part) if part.dtype.kind in "mM" else part.tolist() for part in parts)

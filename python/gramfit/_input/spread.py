@@ -88,7 +88,9 @@ class _Job:
             core = self._run(_Rows(replace(self, log=(*self.log, gathered)), None, []))
         except _core.PassEnd:
             return _Step(gathered, _arithmetic(), None)
-        stored = Outline.of(core) if self.kernel == "outline" else _core.store_fit(core)
+        stored = (
+            Outline.of(core) if self.kernel == "outline" else _core.encode_fit(core, None, True)
+        )
         return _Step(None, _arithmetic(), stored)
 
 
@@ -139,4 +141,7 @@ class SpreadScans:
                 if step.result is not None:
                     break
                 job = replace(job, log=(*job.log, step.gathered), arithmetic=step.arithmetic)
-        return step.result if isinstance(step.result, Outline) else _core.restore_fit(step.result)
+        if isinstance(step.result, Outline):
+            return step.result
+        data, customs = step.result
+        return _core.decode_fit(data, "the workers' fit", customs)[1]

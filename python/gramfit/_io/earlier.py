@@ -8,11 +8,12 @@ version 1 lacks keeps the kernel's default, which is what it meant.
 import sys
 from typing import Any
 
+from .. import _core
 from .._basis import basis
 from .._results import result
+from .._results.context import Context
 from .._results.summary import Summary
 from .._streaming import moments
-from .versions import FORMAT_VERSION
 
 _MODULES = "bases effects errors fits least_squares many_fits moments summary"
 _ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "clustered", "Newey-West")
@@ -84,9 +85,9 @@ def _fit(kind: str, known: Fields, fields: Fields, labels: Fields) -> Any:
         clusters = fields.get("cluster_counts")
         df = min(clusters) - 1.0 if clusters else fields["df_resid"]
         stored["df_bands"] = [df] * len(fields["intercept"])
-    context = {name: known[name] for name in result.Context._fields if name in known}
+    context = {name: known[name] for name in Context._fields if name in known}
     context |= _renamed(labels, index="index", by="column")
-    return result.restore(FORMAT_VERSION, stored, context)
+    return result.result_of(kind, _core.restore_fit(stored), Context(**context))
 
 
 def _unpickle(version: int, *state: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The file format of Moments, which docs/streaming.md describes."""
+"""The file format of Moments, which docs/saving.md describes."""
 
 import io
 import json

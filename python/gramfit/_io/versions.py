@@ -1,9 +1,8 @@
-"""The version of everything that users store: Moments files, and pickles of any kind.
+"""The version of everything that users store: saved fits, Moments files and pickles."""
 
-A change to a stored layout raises it, adds a migration to `earlier`, and adds fixtures.
-"""
+from .. import _core
 
-FORMAT_VERSION = 3
+FORMAT_VERSION: int = _core.format_version
 
 
 def require_known(version: int, what: str) -> None:

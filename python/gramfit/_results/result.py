@@ -1,5 +1,6 @@
-"""What one fit and many fits share: their columns, their basis and their pickles."""
+"""What one fit and many fits share: their columns, their basis and their stored form."""
 
+import os
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -163,11 +164,50 @@ class Result:
     def __delattr__(self, name: str) -> None:
         raise AttributeError(f"a fit cannot be changed, so {name} cannot be deleted")
 
+    def _encoded(self, keeps_customs: bool) -> tuple[bytes, list[Any], dict[str, Any]]:
+        from .._io.contexts import describe
+
+        context, inexact = describe(self._context)
+        data, customs = _core.encode_fit(self._core, context, keeps_customs)
+        return data, customs, inexact
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to a file, which `load` reads, and in C++ ``gramfit::load``.
+
+        The file holds no code and no rows. A crash leaves the old file or the new one.
+
+        Parameters
+        ----------
+        path : str or path
+            The file's name, which by custom ends in ``.gramfit``.
+
+        Raises
+        ------
+        ValueError
+            If the basis holds a `Custom` function, which only a pickle can store.
+        """
+        from .._io.system import replacing
+
+        data, _, _ = self._encoded(keeps_customs=False)
+        with replacing(path) as file:
+            file.write(data)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (FORMAT_VERSION, _core.store_fit(self._core), self._context._asdict())
+        return restore, (FORMAT_VERSION, *self._encoded(keeps_customs=True))
 
 
-def restore(version: int, stored: dict[str, Any], known: dict[str, Any]) -> Result:
-    """Pickles name this function."""
+def result_of(kind: str, core: Any, context: Context) -> Result:
+    return _KINDS[kind]._of(core, context)
+
+
+def decode(data: bytes, source: str, customs: list[Any], inexact: dict[str, Any]) -> Result:
+    from .._io.contexts import context_of
+
+    kind, core, stored = _core.decode_fit(data, source, customs)
+    return result_of(kind, core, context_of(stored, kind, core, source)._replace(**inexact))
+
+
+def restore(version: int, data: bytes, customs: list[Any], inexact: dict[str, Any]) -> Result:
+    """Pickles name this function. They hold the bytes of a file, and the objects that it cannot."""
     require_known(version, "the pickled fit")
-    return _KINDS[stored["kind"]]._of(_core.restore_fit(stored), Context(**known))
+    return decode(data, "the pickled fit", customs, inexact)
