@@ -22,11 +22,13 @@ function(gramfit_test name)
   add_executable(${name} ${ARGN})
   gramfit_configure(${name})
   target_link_libraries(${name} PRIVATE gramfit_test_main)
+  target_compile_definitions(${name} PRIVATE GRAMFIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/../fixtures")
 endfunction()
 
 # They compile as one unit, in which the first must declare Eigen's views before the others begin.
 gramfit_test(gramfit_tests test_interface.cpp test_additive.cpp test_estimators.cpp test_glm.cpp
-             test_inference.cpp test_lasso.cpp test_many.cpp test_scans.cpp test_tables.cpp)
+             test_inference.cpp test_lasso.cpp test_many.cpp test_saved.cpp test_scans.cpp
+             test_tables.cpp)
 target_link_libraries(gramfit_tests PRIVATE gramfit::gramfit Eigen3::Eigen)
 
 file(GLOB part_tests CONFIGURE_DEPENDS parts/*.cpp)

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cerrno>
 
+#include "fixtures.hpp"
 #include "problem.hpp"
 
 namespace {
@@ -52,6 +53,17 @@ BOOST_AUTO_TEST_CASE(a_control_loop_never_allocates) {
     BOOST_CHECK(at_end == prepared);
     BOOST_CHECK(status == gramfit::Status::ok);
     BOOST_TEST(coef[5] == near(6));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(predicting_one_row_never_allocates) {
+  for (const auto& [name, bytes] : saved_fixtures()) {
+    const gramfit::LoadedFit fit = gramfit::from_bytes(bytes);
+    const std::vector<gramfit::Cell> row = some_row(fit, 0.5);
+    const int before = allocations;
+    const gramfit::Prediction found = fit.predict_row(row, {.band = gramfit::Band::curve});
+    const int after = allocations;
+    BOOST_CHECK_MESSAGE(after == before && std::isnan(found.value) == (name == "rolling"), name);
   }
 }
 
