@@ -4,7 +4,6 @@ import importlib.util
 import os
 import re
 import shutil
-import sys
 import sysconfig
 from pathlib import Path
 
@@ -13,18 +12,6 @@ import pytest
 
 SITE = Path(sysconfig.get_path("purelib"))
 HERE = Path(__file__).parent
-
-
-@pytest.fixture(scope="module")
-def build(run):
-    def build(source, folder, *settings, target="all"):
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        eigen = f"-DCMAKE_PREFIX_PATH={SITE / 'cmeel.prefix'}"
-        run("cmake", "-S", source, "-B", folder, "-G", "Ninja", eigen, *settings, PATH=path)
-        run("cmake", "--build", folder, "--target", target, "--parallel", os.cpu_count(), PATH=path)
-        return folder
-
-    return build
 
 
 @pytest.fixture(scope="module")
@@ -144,14 +131,37 @@ a, b, w, p = X[0].astype("f"), y[0].astype("f"), y[1] ** 2, np.array([0.0, 1, 2]
 fit = reference.ridge(a, b, penalty=p, weights=w, intercept=False)
 np.testing.assert_allclose(moments.weighted(a, b, w, p), fit.coef)
 pytest.raises(ValueError, fits.fit_each, X, y, -1.0, out)
+
+import estimators, gramfit as gf
+a, b, keys, offset = X[0], y[0] ** 2, np.arange(50.0) % 3, y[1]
+estimators.save_each(a, b, keys, offset)
+for name, fit in {
+    "least_squares": gf.least_squares(a, b, absorb=keys, errors="HC1"),
+    "ridge_cv": gf.ridge_cv(a, b, [0.5, 9]),
+    "lasso": gf.lasso(a, b, 2.0),
+    "lasso_cv": gf.lasso_cv(a, b, [0.5, 9]),
+    "bayes": gf.bayes(a, b),
+    "additive": gf.additive(a, b, basis=gf.Smooth().on(0) + gf.Polynomial(2).on(1)),
+    "iv": gf.iv(a, b, 0, 1),
+    "glm": gf.glm(a, b, "poisson", offset=offset),
+    "rolling": gf.rolling(a, b, 9),
+    "grouped": gf.grouped(a, b, keys),
+}.items():
+    np.testing.assert_array_equal(gf.load(name).coef, fit.coef, name)
+table = {"x": a[:, 0], "count": np.arange(50), "city": ["Oslo", "Rome"] * 25, "y": b}
+(fit := gf.fit("y ~ x + count + city", table)).save("formula")
+row = {"x": 0.5, "count": 3, "city": "Rome"}
+expected = [*fit.predict(row), *np.ravel(fit.predict_interval(row, level=0.9)), fit.intercept]
+np.testing.assert_allclose(estimators.predict(b"formula", 0.5, 3, b"Rome"), expected)
+pytest.raises(ValueError, estimators.predict, b"setup.py", 0.5, 3, b"Rome")
 """
 
 
 @pytest.mark.thorough
 def test_cython_calls_the_library_inside_prange(python, snippets, tmp_path):
     (tmp_path / "fits.pyx").write_text(snippets["cython"][0])
-    shutil.copy(HERE / "cython/moments.pyx", tmp_path)
-    for name in ("fits", "moments"):
+    shutil.copytree(HERE / "cython", tmp_path, dirs_exist_ok=True)
+    for name in ("fits", "moments", "estimators"):
         (tmp_path / "setup.py").write_text(snippets["python"][0].replace("fits", name))
-        python("setup.py", "build_ext", "--inplace")
+        python("setup.py", "build_ext", "--inplace", CFLAGS="-O0", CXXFLAGS="-O0")
     python("-c", CYTHON_CHECK, OMP_NUM_THREADS="4")
