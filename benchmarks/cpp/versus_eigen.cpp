@@ -2,10 +2,11 @@
 #include <Eigen/Cholesky>
 #include <Eigen/QR>
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <gramfit/eigen.hpp>
+
+#include "timing.hpp"
 
 namespace {
 
@@ -13,19 +14,6 @@ using Eigen::MatrixXd;
 using Eigen::VectorXd;
 using gramfit::Index;
 using gramfit::view;
-
-// The best time in seconds, over a second of tries.
-template <class Call>
-double best_time(Call call) {
-  using Clock = std::chrono::steady_clock;
-  const auto end = Clock::now() + std::chrono::seconds(1);
-  double best = 1e9;
-  for (auto start = Clock::now(); start < end; start = Clock::now()) {
-    call();
-    best = std::min(best, std::chrono::duration<double>(Clock::now() - start).count());
-  }
-  return best;
-}
 
 void require_close(const VectorXd& found, const VectorXd& expected) {
   if (found.isApprox(expected, 1e-8)) return;
