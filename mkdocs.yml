@@ -15,6 +15,7 @@ nav:
       - combining.md
       - many.md
       - streaming.md
+      - saving.md
       - cpp.md
       - migrating.md
   - Reference:
