@@ -277,8 +277,9 @@ def test_the_generalized_models_are_scikit_learns(name, arguments, target, weigh
         getattr(module, name)(**arguments).fit(X, target, weights)
         for module in (adapters, linear_model)
     )
-    assert_allclose(ours.coef_, peer.coef_, atol=1e-7, strict=True)
-    assert_allclose(ours.intercept_, peer.intercept_, atol=1e-7, strict=True)
+    for field in ("coef_", "intercept_"):
+        assert np.shape(getattr(ours, field)) == np.shape(getattr(peer, field))
+        assert_allclose(getattr(ours, field), getattr(peer, field), atol=1e-7)
     method = "predict_proba" if is_classifier(ours) else "predict"
     assert_allclose(getattr(ours, method)(X), getattr(peer, method)(X), rtol=1e-6)
     assert ours.score(X, target) == pytest.approx(peer.score(X, target))
