@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <gramfit/errors.hpp>
 #include <gramfit/stored.hpp>
 #include <msgpack/null_visitor.hpp>
 #include <msgpack/pack.hpp>
@@ -280,6 +281,10 @@ std::string checksum_of(std::string_view file) {
   return {reinterpret_cast<const char*>(&crc), kChecksumBytes};
 }
 
+[[noreturn]] void refuse_bytes(const std::string& source, const std::string& cause) {
+  refuse(source, " is damaged: ", cause, "; restore it from a copy");
+}
+
 }  // namespace
 
 void seal_file(std::string& bytes) {
@@ -297,11 +302,13 @@ std::string pack_file(const Record& fields, List* customs) {
   return std::move(writer.bytes);
 }
 
-void refuse_damaged(const std::string& source, const std::string& cause) {
+void refuse_damaged(const std::string& source, const std::invalid_argument& error) {
+  const std::string cause = error.what();
+  if (dynamic_cast<const TooLarge*>(&error) != nullptr)
+    throw TooLarge(join(source, " is damaged, or too large for this machine: ", cause));
   constexpr std::string_view kSaid = "is damaged: ";
   const std::size_t said = cause.find(kSaid);
-  refuse(source, " is damaged: ", cause.substr(said == std::string::npos ? 0 : said + kSaid.size()),
-         "; restore it from a copy");
+  refuse_bytes(source, cause.substr(said == std::string::npos ? 0 : said + kSaid.size()));
 }
 
 Value unpack_file(std::string_view bytes, const std::string& source, const List& customs) {
@@ -319,14 +326,14 @@ Value unpack_file(std::string_view bytes, const std::string& source, const List&
   if (version > kFormatVersion)
     refuse(source, " has format version ", version, ", which is newer than this release's ",
            kFormatVersion, sealed ? "" : ", unless it is damaged", "; upgrade gramfit");
-  if (closed && !sealed) refuse_damaged(source, "its checksum is wrong");
+  if (closed && !sealed) refuse_bytes(source, "its checksum is wrong");
   FileReader reader(bytes.size(), customs);
   std::size_t parsed = 0;
   const bool whole = msgpack::parse(bytes.data(), bytes.size(), parsed, reader);
   if (reader.cut_short && !closed)
     refuse(source, " is truncated after ", bytes.size(), " bytes; restore it from a copy");
-  if (!whole || !closed || parsed != bytes.size()) refuse_damaged(source, "it is not well formed");
-  if (version < kFormatVersion) refuse_damaged(source, join("no fit has format version ", version));
+  if (!whole || !closed || parsed != bytes.size()) refuse_bytes(source, "it is not well formed");
+  if (version < kFormatVersion) refuse_bytes(source, join("no fit has format version ", version));
   return std::move(reader.whole_file);
 }
 

@@ -1,6 +1,7 @@
 // A record as the bytes of a file, in MessagePack, and back. docs/saving.md describes them.
 #pragma once
 
+#include <stdexcept>
 #include <string_view>
 
 #include "data/archive.hpp"
@@ -14,7 +15,8 @@ std::string pack_file(const Record& fields, List* customs);
 /// Throws for bytes that are foreign, newer, truncated or damaged, and says which.
 Value unpack_file(std::string_view bytes, const std::string& source, const List& customs);
 
-[[noreturn]] void refuse_damaged(const std::string& source, const std::string& cause);
+/// Throws again what a reader of the fields threw, as a fault of the file.
+[[noreturn]] void refuse_damaged(const std::string& source, const std::invalid_argument& error);
 
 /// Replaces the checksum at the end by that of the bytes before it.
 void seal_file(std::string& bytes);

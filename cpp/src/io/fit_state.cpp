@@ -298,7 +298,7 @@ StoredFit decode_fit(std::string_view bytes, const std::string& source, const Li
     require_modest_bases(*fit, bytes.size());
     return {restore_fit(*fit), fields.get<Value>("context")};
   } catch (const std::invalid_argument& error) {
-    refuse_damaged(source, error.what());
+    refuse_damaged(source, error);
   }
 }
 

@@ -89,8 +89,8 @@ void LoadedFit::Impl::fold(InputList& list) {
     return;
   const MatD values = prediction_functions(*fit).cast<double>();
   for (Index t = 0; t < targets; ++t) {
-    auto own = FoldedTerms::of(link.value().features().features(), values.col(t),
-                               fit->predictor.centre, list);
+    auto own =
+        FoldedTerms::of(link->features().features(), values.col(t), fit->predictor.centre, list);
     if (!own) return;
     folded.push_back(*std::move(own));
   }
@@ -98,7 +98,7 @@ void LoadedFit::Impl::fold(InputList& list) {
 
 Prediction LoadedFit::Impl::through_link(Prediction linear) const {
   std::array<double, kPad> means{linear.value, linear.lower, linear.upper};
-  kernels().families.means(fit->predictor.response.value().family.kind == Family::Kind::binomial,
+  kernels().families.means(fit->predictor.response->family.kind == Family::Kind::binomial,
                            means.data(), kPad);
   return {linear.status, means[0], linear.deviation, means[1], means[2]};
 }
@@ -112,7 +112,7 @@ Prediction LoadedFit::Impl::predict(const Cell* row, const RowOptions& options,
     if (status != Status::ok) return {status};
     if (std::abs(along) > kLeastEscape) value = kNaN;
   }
-  const RowFeatures& features = link ? link->features() : group_link.value().features();
+  const RowFeatures& features = link ? link->features() : group_link->features();
   const RowSpace own = features.space_at(memory);
   double linear = 0;
   const Status status = link ? link->evaluate(row, options.target, own, linear)
@@ -188,7 +188,7 @@ LoadedFit loaded_from(std::string_view bytes, const std::string& source, double 
   try {
     return LoadedFit(std::make_shared<const LoadedFit::Impl>(std::move(stored), level));
   } catch (const std::invalid_argument& error) {
-    refuse_damaged(source, error.what());
+    refuse_damaged(source, error);
   }
 }
 

@@ -35,7 +35,7 @@ RowBand::RowBand(const GaussianFit& fit, const RowFeatures& features, double lev
 
 // Outside the span of a wide problem's rows, the prior's variance remains.
 double RowBand::unspanned_variance(const RowEntry* entries, Index target, double* memory) const {
-  const RowSpan& stored = stored_.span.value();
+  const RowSpan& stored = *stored_.span;
   Eigen::Map<VecD> row(memory, span_.rows());
   Eigen::Map<VecD> along(memory + row.size(), span_.cols());
   row = -map(features_.kept_centre()) - map(stored_.mean_offset);
@@ -54,18 +54,17 @@ double RowBand::unspanned_variance(const RowEntry* entries, Index target, double
 }
 
 bool RowBand::is_undetermined(const RowEntry* entries, Index target) const {
-  const NullDirections& stored = stored_.null.value();
+  const NullDirections& stored = *stored_.null;
   if (stored.count.empty()) return false;
   double leverage = 0;
-  root_.value().for_each(entries, {0, stored_.whitened}, [&](Index c, double value) {
-    leverage += std::pow(value * lengths_[c], 2);
-  });
+  root_->for_each(entries, {0, stored_.whitened},
+                  [&](Index c, double value) { leverage += std::pow(value * lengths_[c], 2); });
   const double distance = std::sqrt(std::max(1.0, leverage));
   bool open = false;
-  null_.value().for_each(entries, {0, std::min(stored.count[target], null_.value().count())},
-                         [&](Index c, double value) {
-                           open = open || !(std::abs(value) <= distance * stored.tolerance[c]);
-                         });
+  null_->for_each(entries, {0, std::min(stored.count[target], null_->count())},
+                  [&](Index c, double value) {
+                    open = open || !(std::abs(value) <= distance * stored.tolerance[c]);
+                  });
   return open;
 }
 
