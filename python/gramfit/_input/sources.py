@@ -30,9 +30,10 @@ def _of_polars(frame: Any) -> Source:
     def batches(columns: list[str]) -> Batches:
         # By position, since pl.col takes some names for patterns.
         chosen = frame.select(pl.nth(list(map(schema.names().index, columns))))
-        # Text is then hashed once, by the query's own threads.
-        coded = chosen.cast({pl.String: pl.Categorical(pl.Categories.random())})
-        yield from coded.collect_batches(chunk_size=_batch_rows(columns), engine="streaming")
+        # Text is coded by the batch, since a cast within the query would queue rows of its own.
+        coded = {pl.String: pl.Categorical(pl.Categories.random())}
+        for batch in chosen.collect_batches(chunk_size=_batch_rows(columns), engine="streaming"):
+            yield batch.cast(coded)
 
     return Source(pl.DataFrame(schema=schema), batches)
 
@@ -40,7 +41,8 @@ def _of_polars(frame: Any) -> Source:
 def _of_arrow(dataset: Any) -> Source:
     def batches(columns: list[str]) -> Batches:
         held, rows = [], 0
-        for batch in dataset.to_batches(columns=columns):
+        # By default it reads gigabytes ahead of a consumer that is slower than itself.
+        for batch in dataset.to_batches(columns=columns, batch_readahead=2, fragment_readahead=1):
             held.append(batch)
             if (rows := rows + len(batch)) >= _batch_rows(columns):
                 yield sys.modules["pyarrow"].Table.from_batches(held)
