@@ -153,7 +153,7 @@ def _code_polars(series: Any, place: Place) -> Coded:
         return number_chunks(series, place), None
     if dtype.is_nested():
         raise place.wrong_kind("list")
-    seen = series.unique().drop_nulls()
+    seen = series.unique(maintain_order=True).drop_nulls()  # Otherwise polars sorts the codes.
     if dtype == pl.String:
         codes = number_chunks(series.cast(pl.Enum(seen)).to_physical(), place)
         return _coded(codes, seen.to_list(), place)
