@@ -57,6 +57,7 @@ def one_pass(library: str) -> Race:
 
 
 def _cost(library: str, path: str, files: int, job: int) -> tuple[float, float]:
+    _jobs(library, path, 1)[job]()  # So that the imports are not timed.
     work, start = _jobs(library, path, files)[job], time.perf_counter()
     work()
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
@@ -71,7 +72,7 @@ def growth() -> None:
             for files in (FILES, 10 * FILES):
                 ours, alone = (pool.apply(_cost, (library, path, files, job)) for job in (0, 1))
                 rows = files * FILE_ROWS
-                print(f"| {library} | {rows:,} | {ours[0]:.1f} | {ours[1]:.0f} | {alone[1]:.0f} |")
+                print(f"| {library} | {rows:,} | {ours[0]:.2f} | {ours[1]:.0f} | {alone[1]:.0f} |")
 
 
 RACES: Races = {
