@@ -273,10 +273,12 @@ def test_a_level_that_a_training_fold_lacks_is_known_from_its_dtype():
 )
 def test_the_generalized_models_are_scikit_learns(name, arguments, target, weights):
     arguments = {"solver": "newton-cholesky", "tol": 1e-12, "max_iter": 10_000} | arguments
-    ours, peer = (
-        getattr(module, name)(**arguments).fit(X, target, weights)
-        for module in (adapters, linear_model)
-    )
+    ours, peer = (getattr(module, name)(**arguments) for module in (adapters, linear_model))
+    # Before version 1.8, scikit-learn ignores l1_ratio unless the penalty is named too.
+    if "l1_ratio" in arguments and peer.get_params().get("penalty") == "l2":
+        peer.set_params(penalty="elasticnet")
+    ours.fit(X, target, weights)
+    peer.fit(X, target, weights)
     for field in ("coef_", "intercept_"):
         assert np.shape(getattr(ours, field)) == np.shape(getattr(peer, field))
         assert_allclose(getattr(ours, field), getattr(peer, field), atol=1e-7)
