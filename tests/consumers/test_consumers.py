@@ -52,7 +52,8 @@ def test_a_shared_build_exports_only_its_own_interface(shared, run, root):
     ]
     assert any(symbol.startswith("gramfit::ridge(") for symbol in symbols)
     headers = "".join(path.read_text() for path in (root / "cpp/include/gramfit").iterdir())
-    declared = "|".join(re.findall(r"GRAMFIT_API [^;(]*?(\w+)\(", headers))
+    functions = re.findall(r"GRAMFIT_API [^;(]*?(\w+)\(", headers)
+    declared = "|".join(functions + re.findall(r"(?:class|struct) GRAMFIT_API (\w+)", headers))
     public = rf"(\w+ (name )?for )?gramfit::(?!detail::(?!{declared}))"
     assert [symbol for symbol in symbols if not re.match(public, symbol)] == []
 
